@@ -1,0 +1,35 @@
+# Every key is described in docs/configuration.md.
+defaults:
+  - _self_
+  - env: mountain_car
+  - agent: dqn
+  - replay: uniform
+  - optimizer: adam
+  - target: hard
+  - executor: local
+  - experiment: null
+  - override hydra/help: replay_study
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+tau: 1 # updates per environment step
+steps: 250000
+episodes: null # in place of steps
+seed: 0
+seeds: null # in place of seed: 0 to N-1
+
+learner: auto
+device: cpu
+
+log:
+  diagnostics_every: null
+  evaluate_every: null
+  evaluation_episodes: 10
+  save_network: false
+
+store: multirun
+study: null # named after the command
+workers: null # one per core
+dry_run: false
+
+sweeps: {} # a preset's lists of overrides, by name

@@ -1,0 +1,2 @@
+name: acrobot
+max_episode_steps: 500

@@ -1,0 +1,2 @@
+name: cart_pole
+max_episode_steps: 500

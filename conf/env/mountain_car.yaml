@@ -1,0 +1,2 @@
+name: mountain_car
+max_episode_steps: 2000

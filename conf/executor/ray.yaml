@@ -1,0 +1,3 @@
+name: ray
+address: null # starts a local instance; auto or host:port joins a cluster
+patience: 600

@@ -1,0 +1,3 @@
+name: slurm
+task_minutes: 30
+kwargs: {} # such as partition, account and time

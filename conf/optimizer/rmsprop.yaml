@@ -1,0 +1,6 @@
+name: rmsprop
+lr: 0.001
+schedule: constant
+max_grad_norm: null
+alpha: 0.99
+eps: 1.0e-8

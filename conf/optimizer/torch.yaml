@@ -1,0 +1,6 @@
+name: torch
+id: null # such as AdamW, or module:Class
+kwargs: {}
+lr: 0.001
+schedule: constant
+max_grad_norm: null

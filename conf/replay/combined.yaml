@@ -1,0 +1,5 @@
+defaults:
+  - uniform
+  - _self_
+
+name: combined

@@ -1,0 +1,6 @@
+name: uniform
+capacity: 4000
+batch_size: 32
+batch_growth: 1
+start: 1024
+kwargs: {}

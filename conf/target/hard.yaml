@@ -1,0 +1,4 @@
+# One copy, after the updates of a step that is due.
+name: hard
+period: 128
+unit: step

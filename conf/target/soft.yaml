@@ -1,0 +1,4 @@
+# Polyak averaging.
+name: soft
+rate: 0.005
+unit: step

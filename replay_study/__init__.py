@@ -1,0 +1,34 @@
+"""How does DQN respond to replay per step, and to its other hyperparameters?"""
+
+import os
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from replay_study.errors import UsageError
+
+if TYPE_CHECKING:
+    from replay_study.store.study import Study
+
+__all__ = ["UsageError", "load", "run"]
+
+
+def load(path: str | os.PathLike[str]) -> "Study":
+    """Open a study folder, such as `multirun/tau`."""
+    from replay_study.store.study import open_study
+
+    return open_study(path)
+
+
+def run(arguments: str | Sequence[str] = ()) -> "Study":
+    """Do what `python -m replay_study` does with these arguments, and open the study.
+
+    Bad input raises `UsageError`. A run that fails raises nothing: its `status` says so.
+    """
+    from replay_study.command.arguments import run_command
+    from replay_study.store.study import open_study
+
+    path, _ = run_command(shlex.split(arguments) if isinstance(arguments, str) else arguments)
+    if path is None:
+        raise UsageError("these arguments print something, and make no study")
+    return open_study(path, may_be_absent=True)

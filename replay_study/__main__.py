@@ -1,0 +1,23 @@
+"""`python -m replay_study [OVERRIDE ...]`"""
+
+import sys
+
+from replay_study.errors import UsageError
+
+
+def main() -> int:
+    try:
+        from replay_study.command.arguments import run_command  # Inside, for an early Ctrl-C.
+
+        _, failed = run_command(sys.argv[1:])
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as stop:
+        print("\nStopped. Finished runs are stored; the same command goes on.", file=sys.stderr)
+        return getattr(stop, "exit_status", 130)
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

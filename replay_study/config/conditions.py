@@ -1,0 +1,94 @@
+"""Keys that matter only under some choice. Given to a sweep that never makes it, they are refused."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from replay_study.config.keys import Tree, get, put, spell
+from replay_study.errors import UsageError
+
+
+class Condition(NamedTuple):
+    on: str
+    holds: Callable[[Any], bool]
+    phrase: str
+
+
+def _chosen(on: str, *choices: str) -> Condition:
+    phrase = f"{on.removesuffix('.name')}={' or '.join(choices)}"
+    return Condition(on, choices.__contains__, f"with {phrase}")
+
+
+def _set(on: str) -> Condition:
+    return Condition(on, lambda value: value is not None, f"with {on}")
+
+
+def _unset(on: str) -> Condition:
+    return Condition(on, lambda value: value is None, f"without {on}")
+
+
+CONDITIONS = {
+    "steps": _unset("episodes"),
+    "seed": _unset("seeds"),
+    "env.id": _chosen("env.name", "gymnasium"),
+    "env.kwargs": _chosen("env.name", "gymnasium"),
+    "agent.hidden": _unset("agent.network"),
+    "agent.kwargs": _set("agent.network"),
+    "agent.epsilon.decay": _chosen("agent.epsilon.schedule", "geometric"),
+    "agent.epsilon.steps": _chosen("agent.epsilon.schedule", "exponential", "linear"),
+    "agent.reset.shrink": _set("agent.reset.period"),
+    "replay.alpha": _chosen("replay.name", "prioritized"),
+    "replay.beta": _chosen("replay.name", "prioritized"),
+    "replay.eps": _chosen("replay.name", "prioritized"),
+    "replay.kwargs": Condition(
+        "replay.name",
+        lambda name: name not in ("uniform", "prioritized", "combined"),
+        "with your own rule",
+    ),
+    "optimizer.id": _chosen("optimizer.name", "torch"),
+    "optimizer.kwargs": _chosen("optimizer.name", "torch"),
+    "optimizer.beta1": _chosen("optimizer.name", "adam"),
+    "optimizer.beta2": _chosen("optimizer.name", "adam"),
+    "optimizer.alpha": _chosen("optimizer.name", "rmsprop"),
+    "optimizer.eps": _chosen("optimizer.name", "adam", "rmsprop"),
+    "optimizer.momentum": _chosen("optimizer.name", "sgd"),
+    "target.period": _chosen("target.name", "hard", "burst"),
+    "target.rate": _chosen("target.name", "soft"),
+    "log.evaluation_episodes": _set("log.evaluate_every"),
+    "executor.address": _chosen("executor.name", "ray"),
+    "executor.patience": _chosen("executor.name", "ray"),
+    "executor.task_minutes": _chosen("executor.name", "slurm"),
+    "executor.kwargs": _chosen("executor.name", "slurm"),
+}
+_OPTIONAL = {"executor.address", *(key for key in CONDITIONS if key.endswith(".kwargs"))}
+
+
+class Usage:
+    """Clears the keys that do not apply to a config, and notes those that someone had set."""
+
+    def __init__(self, defaults: Tree) -> None:
+        self._defaults = {key: get(defaults, key) for key in CONDITIONS}
+        self._used: set[str] = set()
+        self._ignored: dict[str, Any] = {}
+
+    def clear_unused(self, tree: Tree, given: set[str]) -> Tree:
+        for key, condition in CONDITIONS.items():
+            value = get(tree, key)
+            if condition.holds(get(tree, condition.on)):
+                self._used.add(key)
+            elif value is not None and value != {}:
+                if key in given or value != self._defaults[key]:
+                    self._ignored[key] = value
+                tree = put(tree, key, {} if key.endswith(".kwargs") else None)
+        return tree
+
+    def refuse_ignored(self) -> None:
+        for key, value in self._ignored.items():
+            if key not in self._used:
+                raise UsageError(f"{key}={spell(value)}: applies only {CONDITIONS[key].phrase}")
+
+
+def refuse_missing(tree: Tree) -> None:
+    for key, condition in CONDITIONS.items():
+        if key not in _OPTIONAL and get(tree, key) is None:
+            if condition.holds(get(tree, condition.on)):
+                raise UsageError(f"{key}: needs a value {condition.phrase}")

@@ -1,0 +1,88 @@
+"""Turn a composed tree into typed configs, or into a short error that names the key."""
+
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from replay_study.config.conditions import refuse_missing
+from replay_study.config.keys import Tree, flatten, put, schema_fields, spell
+from replay_study.config.schema import CommandConfig, RunConfig, Section
+from replay_study.errors import UsageError
+
+Config = TypeVar("Config", bound=Section)
+
+
+def validate_command(tree: Tree) -> CommandConfig:
+    own = {key: value for key, value in tree.items() if key in CommandConfig.model_fields}
+    return _validate(CommandConfig, own)
+
+
+def validate_run(tree: Tree) -> RunConfig:
+    """With `learner=auto` and `replay.start=null` settled."""
+    own = {key: value for key, value in tree.items() if key not in CommandConfig.model_fields}
+    config = _validate(RunConfig, own)
+    refuse_missing(tree)
+    _refuse_contradictions(config)
+    if config.replay.start is None:
+        config = replace(config, "replay.start", config.replay.batch_size - 1)
+    if config.learner == "auto":
+        config = replace(config, "learner", "torch" if _needs_torch(config) else "fused")
+    return config
+
+
+def replace(config: Config, key: str, value: Any) -> Config:
+    """A copy with a value changed, unchecked."""
+    name, _, rest = key.partition(".")
+    changed = replace(getattr(config, name), rest, value) if rest else value
+    return config.model_copy(update={name: changed})
+
+
+def _needs_torch(config: RunConfig) -> str | None:
+    if config.agent.network:
+        return f"agent.network={config.agent.network}"
+    if config.optimizer.name == "torch":
+        return "optimizer=torch"
+    return f"device={config.device}" if config.device != "cpu" else None
+
+
+def _refuse_contradictions(config: RunConfig) -> None:
+    epsilon = config.agent.epsilon
+    if config.learner == "fused" and (reason := _needs_torch(config)):
+        raise UsageError(f"learner=fused: {reason} needs learner=torch or learner=auto")
+    if config.target.name == "burst" and config.tau < 1:
+        raise UsageError(f"target=burst: needs tau >= 1, not tau={spell(config.tau)}")
+    if config.target.name == "burst" and config.target.unit != "step":
+        raise UsageError(f"target.unit={config.target.unit}: target=burst counts steps")
+    if epsilon.end > epsilon.start:
+        raise UsageError(
+            f"agent.epsilon.end={spell(epsilon.end)}: above agent.epsilon.start={spell(epsilon.start)}"
+        )
+    if config.largest_batch > 2**20:
+        raise UsageError(f"replay.batch_growth: the batch would pass the limit of {2**20:,}")
+
+
+def _validate(model: type[Config], tree: Tree) -> Config:
+    try:
+        return model.model_validate(tree)
+    except ValidationError as failure:
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        key = ".".join(part for part in error["loc"] if isinstance(part, str))
+        if error["type"] == "extra_forbidden":
+            raise UsageError(_unknown_key(key, error["input"])) from None
+        if error["type"] == "missing":
+            raise UsageError(f"{key}: needs a value") from None
+        reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if error["type"] == "model_type":
+            reason = "is a section of keys, not a value"
+        raise UsageError(f"{key}={spell(error['input'])}: {reason}") from None
+
+
+def _unknown_key(key: str, value: Any) -> str:
+    if key == "experiment":
+        return "experiment: a preset's first line must be '# @package _global_'"
+    key = next(iter(flatten(put({}, key, value))), key)
+    known = [name for model in (RunConfig, CommandConfig) for name, _ in schema_fields(model)]
+    last = key.rpartition(".")[2]
+    guesses = [name for name in known if name.endswith(f".{last}")] or get_close_matches(key, known)
+    return f"{key}: no such key" + (f"; did you mean {guesses[0]}?" if guesses else "")

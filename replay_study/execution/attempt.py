@@ -1,0 +1,40 @@
+"""Train runs wherever an executor has put them. An exception fails its own run only."""
+
+import time
+import traceback
+from collections.abc import Generator, Iterable
+from typing import NamedTuple
+
+from replay_study.records import Outcome, Result, Run
+from replay_study.training.train import Training
+
+TICK_SECONDS = 0.2
+"""How often an executor yields, at least."""
+
+
+class Progress(NamedTuple):
+    run: Run
+    share: float
+
+
+Event = Result | Progress | None
+Events = Generator[Event, None, None]
+
+
+def attempt(runs: Iterable[Run]) -> Generator[Result | Progress, None, None]:
+    reported = time.monotonic()
+    for run in runs:
+        try:
+            with Training(run.cell.config, run.seed, run.log) as training:
+                for share in training.slices():
+                    if time.monotonic() - reported > TICK_SECONDS:
+                        reported = time.monotonic()
+                        yield Progress(run, share)
+                result = Result(run, training.outcome())
+        except Exception:
+            result = failure(run, traceback.format_exc())
+        yield result
+
+
+def failure(run: Run, cause: str) -> Result:
+    return Result(run, Outcome("failed", error=cause.strip().encode(errors="replace").decode()))

@@ -1,0 +1,129 @@
+"""Validate every run of a command, and lay out the work."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from replay_study.config.compose import MAX_RUNS, Axis, Composer
+from replay_study.config.conditions import Usage
+from replay_study.config.grid import MAX_CONFIGS, Block, base_block, blocks
+from replay_study.config.keys import Tree, get, spell
+from replay_study.config.schema import CommandConfig
+from replay_study.config.validate import replace, validate_command, validate_run
+from replay_study.errors import UsageError
+from replay_study.planning.cost import Cost, estimate
+from replay_study.planning.identity import config_id
+from replay_study.planning.naming import study_path
+from replay_study.planning.preflight import Preflight
+from replay_study.records import Cell
+
+MAX_RUN_MEMORY = 256 * 2**30
+
+
+@dataclass
+class Entry:
+    cell: Cell
+    seeds: range | list[int]
+    cost: Cost
+    """Of one run."""
+
+
+@dataclass
+class Plan:
+    command: CommandConfig
+    path: Path
+    base: Tree
+    """The config with no swept key set: the default baseline."""
+    entries: list[Entry]
+    modules: set[str]
+
+    @property
+    def runs(self) -> int:
+        return sum(len(entry.seeds) for entry in self.entries)
+
+    @property
+    def workers(self) -> int:
+        """On this machine: one per core that the process may use, as far as memory allows."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        fitting = int(_machine_memory() // max(entry.cost.memory for entry in self.entries))
+        return self.command.workers or max(min(cores or 1, fitting), 1)
+
+
+def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) -> Plan:
+    grid = list(blocks(composer, axes, with_sweeps))
+    _refuse_size("configurations", sum(block.size for block in grid), MAX_CONFIGS)
+    usage = Usage(Composer().compose([]) if composer.config_name else composer.compose([]))
+    commands = [validate_command(usage.clear_unused(next(b.trees()), b.given)) for b in grid]
+    seeds = list(map(_seeds, grid, commands))
+    sizes = (block.size * len(own) for block, own in zip(grid, seeds, strict=True))
+    _refuse_size("runs", sum(sizes), MAX_RUNS)
+    command = _shared_command(commands)
+
+    is_local = command.executor.name == "local"
+    preflight = Preflight(is_local)
+    memory_limit = min(MAX_RUN_MEMORY, _machine_memory()) if is_local else MAX_RUN_MEMORY
+    entries: dict[str, Entry] = {}
+    modules: set[str] = set()
+    for block, block_seeds in zip(grid, seeds, strict=True):
+        for tree in block.trees():
+            config = validate_run(usage.clear_unused(tree, block.given))
+            found = preflight.check(config)
+            modules.update(found.modules)
+            if config.env.max_episode_steps is None:
+                config = replace(config, "env.max_episode_steps", found.episode_cap)
+            cell = Cell(config_id(config, found.source), config, found.source)
+            cost = estimate(config, command.log, found)
+            if cost.memory > memory_limit:
+                raise UsageError(_too_large(tree, cost, memory_limit))
+            entry = entries.setdefault(cell.id, Entry(cell, block_seeds, cost))
+            if entry.seeds != block_seeds:
+                entry.seeds = sorted({*entry.seeds, *block_seeds})
+    usage.refuse_ignored()
+    path = study_path(command, composer, axes)
+    return Plan(command, path, base_tree(composer, axes), list(entries.values()), modules)
+
+
+def base_tree(composer: Composer, axes: list[Axis]) -> Tree:
+    tree = next(base_block(composer, axes).trees())
+    return {key: value for key, value in tree.items() if key not in CommandConfig.model_fields}
+
+
+def _seeds(block: Block, command: CommandConfig) -> range | list[int]:
+    if command.seeds:
+        return range(command.seeds)
+    if block.seed_axis is None or len(block.seed_axis.values) == 1:
+        return [command.seed or 0]
+    settings = command.model_dump()
+
+    def checked(seed: object) -> int:
+        is_plain = type(seed) is int and 0 <= seed < 2**32
+        return int(str(seed if is_plain else validate_command({**settings, "seed": seed}).seed))
+
+    if None in block.seed_axis.values:
+        raise UsageError("seed=null: should be a whole number")
+    return sorted(set(map(checked, block.seed_axis.values)))
+
+
+def _shared_command(commands: Iterable[CommandConfig]) -> CommandConfig:
+    first, *others = commands
+    for other in others:
+        for key, value in other:
+            if key not in ("seed", "seeds") and value != getattr(first, key):
+                raise UsageError(f"{key} holds for the whole command, but differs between its runs")
+    return first
+
+
+def _refuse_size(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise UsageError(f"the grid has {count:,} {what}, and the limit is {limit:,}")
+
+
+def _too_large(tree: Tree, cost: Cost, limit: int) -> str:
+    keys = ("replay.capacity", "replay.batch_size", "agent.hidden", "steps", "episodes")
+    causes = ", ".join(f"{key}={spell(get(tree, key))}" for key in keys if get(tree, key))
+    return f"{causes}: a run needs {cost.memory / 2**30:,.0f} GiB, and the limit is {limit >> 30} GiB"
+
+
+def _machine_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -1,0 +1,96 @@
+"""Build what a config names, once, so that a bad name or argument is found before any run."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+from replay_study.config.keys import freeze
+from replay_study.config.schema import RunConfig
+from replay_study.config.validate import replace
+from replay_study.errors import UsageError
+from replay_study.sources import source_digest
+from replay_study.training.buffer import Buffer
+from replay_study.training.environments import Environment, make_environment
+from replay_study.training.learner import Query
+from replay_study.training.randomness import Random
+from replay_study.training.replay import make_replay_rule
+
+
+class Findings(NamedTuple):
+    observation_size: int
+    observation_bytes: int
+    actions: int
+    episode_cap: int
+    parameters: int | None
+    """Of a user's own network."""
+    modules: tuple[str, ...]
+    """Where the classes that the config names are defined."""
+    source: str
+
+
+class Preflight:
+    def __init__(self, is_local: bool) -> None:
+        self._is_local = is_local
+        self._found: dict[object, Findings] = {}
+
+    def check(self, config: RunConfig) -> Findings:
+        agent, replay, optimizer = config.agent, config.replay, config.optimizer
+        named = [vars(config.env), agent.network, agent.kwargs, replay.name, replay.kwargs]
+        key = freeze([*named, optimizer.id, optimizer.kwargs, config.device])
+        if key not in self._found:
+            self._found[key] = self._build(config)
+        return self._found[key]
+
+    def _build(self, config: RunConfig) -> Findings:
+        label = f"env.id={config.env.id}" if config.env.id else f"env={config.env.name}"
+        with _blame(label):
+            env = make_environment(config, Random(0, "preflight"))
+        with closing(env):
+            cap = config.env.max_episode_steps or env.registered_limit
+            if cap is None:
+                raise UsageError(f"{label}: its episodes have no limit; set env.max_episode_steps")
+            parameters = self._build_torch_parts(config, env)
+        small = replace(config, "replay.capacity", 1)
+        with _blame(f"replay={config.replay.name}"):
+            make_replay_rule(small, Buffer(small, 1), env.random)
+        names = [config.env.name, config.env.id, config.replay.name]
+        names += [config.agent.network, config.optimizer.id]
+        modules = {name.partition(":")[0] for name in names if name and ":" in name}
+        modules = {*modules, *env.modules()}
+        return Findings(
+            env.observation.size,
+            env.observation.nbytes,
+            env.actions,
+            cap,
+            parameters,
+            tuple(sorted(modules)),
+            source_digest(*modules),
+        )
+
+    def _build_torch_parts(self, config: RunConfig, env: Environment) -> int | None:
+        named = {"agent.network": config.agent.network, "optimizer.id": config.optimizer.id}
+        named["device"] = None if config.device == "cpu" else config.device
+        label = ", ".join(f"{key}={value}" for key, value in named.items() if value)
+        if not label:
+            return None
+        from replay_study.training.torch_learner import TorchLearner
+
+        if not self._is_local:  # A cluster may have a device that this machine lacks.
+            config = replace(config, "device", "cpu")
+        if not config.agent.network:
+            config = replace(config, "agent.hidden", (1,))
+        with _blame(label), closing(TorchLearner(config, env, env.random)) as learner:
+            learner.evaluate(Query(env.raw_observation, 2, env.actions), False)
+            count = sum(array.size for array in learner.parameters().values())
+        return count if config.agent.network else None
+
+
+@contextmanager
+def _blame(label: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:400]
+        raise UsageError(f"{label}: {type(error).__name__}: {cause}") from error

@@ -1,0 +1,57 @@
+"""Which row of which shard holds each run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from replay_study.config.schema import LogConfig
+from replay_study.store.shards import SCHEMA, list_shards, read_shard
+
+
+class Index(NamedTuple):
+    runs: pa.Table
+    """A row per run: the columns asked for, and its `shard` and `row`."""
+    shards: list[Path]
+    sizes: list[int]
+    """Rows in each shard, superseded ones included."""
+    damaged: list[Path]
+
+    def outputs(self) -> dict[str, LogConfig]:
+        """What each run that has a result has logged. Runs that logged alike share one object."""
+        columns = (self.runs[name].to_pylist() for name in ("run_id", "status", "log"))
+        texts = {run: log for run, status, log in zip(*columns, strict=True) if status != "failed"}
+        logs = {text: LogConfig.model_validate_json(text) for text in set(texts.values())}
+        return {run: logs[text] for run, text in texts.items()}
+
+
+def read_index(study: Path, columns: Sequence[str] = ()) -> Index:
+    names = list(dict.fromkeys(["run_id", "status", "stored_at", *columns]))
+    tables: dict[Path, pa.Table | None] = {}
+    # A command that is running may merge shards meanwhile, so read until none is new.
+    while fresh := [path for path in list_shards(study / "runs") if path not in tables]:
+        for path in fresh:
+            try:
+                tables[path] = read_shard(path, names)
+            except FileNotFoundError:
+                if path.is_symlink():
+                    tables[path] = None
+    intact = {path: table for path, table in tables.items() if table is not None}
+    sizes = [len(table) for table in intact.values()]
+    table = pa.concat_tables(intact.values()) if intact else SCHEMA.empty_table().select(names)
+    shard = np.repeat(np.arange(len(sizes)), sizes)
+    row = np.arange(len(table)) - np.repeat(np.cumsum([0, *sizes])[:-1], sizes)
+    table = table.append_column("shard", pa.array(shard)).append_column("row", pa.array(row))
+    damaged = [path for path in tables if path not in intact]
+    return Index(table.take(_current_rows(table)), list(intact), sizes, damaged)
+
+
+def _current_rows(table: pa.Table) -> NDArray[np.int64]:
+    """Of a run's rows, a result beats a failure, and then the later beats the earlier."""
+    has_result = [status != "failed" for status in table["status"].to_pylist()]
+    order = np.lexsort((table["stored_at"].cast(pa.int64()).to_numpy(), has_result))
+    ids = table["run_id"].to_pylist()
+    return np.sort(np.fromiter({ids[row]: row for row in order.tolist()}.values(), np.int64))

@@ -1,0 +1,70 @@
+"""The first-in, first-out store of transitions, and n-step returns."""
+
+import numpy as np
+
+from replay_study.config.schema import RunConfig
+from replay_study.jit import Bytes, Floats, Ints, Longs, Struct, compiled
+from replay_study.jit.arrays import copy_bytes
+
+
+class Buffer(Struct):
+    """A slot's target is `reward + discount * value(next_observation)`.
+
+    A transition can be sampled at once. It spans one step at first, and grows with each step of
+    its episode until it spans `n_step`.
+    """
+
+    capacity: int
+    filled: int
+    newest: int
+    observation_size: int
+    observations: Bytes
+    next_observations: Bytes
+    actions: Ints
+    rewards: Floats
+    discounts: Floats
+    valued_in: Longs
+    """The target network's epoch in which each slot was last valued; 0 once it has changed."""
+    gamma: float
+    n_step: int
+    growing: int
+
+    def __init__(self, config: RunConfig, observation_size: int) -> None:
+        capacity = config.replay.capacity
+        super().__init__(
+            capacity=capacity,
+            newest=-1,
+            observation_size=observation_size,
+            observations=np.zeros(capacity * observation_size, np.uint8),
+            next_observations=np.zeros(capacity * observation_size, np.uint8),
+            actions=np.zeros(capacity, np.int32),
+            rewards=np.zeros(capacity, np.float32),
+            discounts=np.zeros(capacity, np.float32),
+            valued_in=np.zeros(capacity, np.int64),
+            gamma=config.agent.gamma,
+            n_step=min(config.agent.n_step, capacity),
+        )
+
+    @compiled
+    def begin(self, observation: Bytes, action: int) -> None:
+        """Put a new transition in the oldest slot. `complete` must follow."""
+        slot = self.newest = 0 if self.newest + 1 == self.capacity else self.newest + 1
+        self.filled = max(self.filled, slot + 1)
+        size = self.observation_size
+        copy_bytes(self.observations[slot * size :], observation, size)
+        self.actions[slot] = action
+        self.rewards[slot] = 0.0
+        self.discounts[slot] = 1.0
+        self.growing = min(self.growing + 1, self.n_step)
+
+    @compiled
+    def complete(self, reward: float, observation: Bytes, terminal: bool, last: bool) -> None:
+        slot, size = self.newest, self.observation_size
+        for _ in range(self.growing):
+            self.rewards[slot] += self.discounts[slot] * reward
+            self.discounts[slot] *= 0.0 if terminal else self.gamma
+            copy_bytes(self.next_observations[slot * size :], observation, size)
+            self.valued_in[slot] = 0
+            slot = (slot if slot > 0 else self.capacity) - 1
+        if last:
+            self.growing = 0

@@ -1,0 +1,127 @@
+"""Train one run: drive the compiled loop, and do in Python what happens only now and then."""
+
+import io
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from typing import Any
+
+import numpy as np
+
+from replay_study.config.schema import LogConfig, RunConfig
+from replay_study.performance import mean_performance
+from replay_study.records import Outcome
+from replay_study.training.agent import Agent
+from replay_study.training.diagnostics import Diagnostics
+from replay_study.training.environments import Environment, make_environment
+from replay_study.training.evaluation import Evaluation
+from replay_study.training.fused.learner import FusedLearner
+from replay_study.training.learner import Learner
+from replay_study.training.loop import Loop
+from replay_study.training.randomness import Random
+
+SLICE_SECONDS = 0.05
+"""Compiled code is deaf to Ctrl-C, so it hands back about this often."""
+
+
+class Training(ExitStack):
+    """A run's parts, assembled. Use it as a context manager."""
+
+    def __init__(self, config: RunConfig, seed: int, log: LogConfig) -> None:
+        super().__init__()
+        self.config, self.log = config, log
+        with ExitStack() as parts:
+            env = parts.enter_context(closing(make_environment(config, Random(seed, "episodes"))))
+            learner = parts.enter_context(closing(_make_learner(config, env, seed)))
+            self.agent = Agent(config, seed, env, learner)
+            self.loop = Loop(config, env, self.agent)
+            if log.diagnostics_every:
+                self.agent.diagnostics = Diagnostics(config, self.agent.buffer)
+                self.agent.is_diagnosed = True
+            if log.evaluate_every:
+                self._evaluation = Evaluation(config, seed, learner)
+                parts.callback(self._evaluation.env.close)
+            self.push(parts.pop_all())
+        events = [
+            (log.diagnostics_every, self._diagnose),
+            (log.evaluate_every, self._evaluate),
+            (config.agent.reset.period, self._reset),
+        ]
+        self._events = [(period, event) for period, event in events if period]
+        self._series: dict[str, list[Any]] = defaultdict(list)
+        self._seconds = 0.0
+
+    def advance(self, steps: int) -> None:
+        """Play this many more steps, or to the run's end."""
+        loop, started = self.loop, time.perf_counter()
+        goal = loop.step + steps
+        while loop.step < goal and not loop.finished:
+            due = [(loop.step // period + 1) * period for period, _ in self._events]
+            loop.advance(min([goal, *due]))
+            self._series["episode_length"] += loop.lengths[: loop.logged].tolist()
+            self._series["episode_return"] += loop.returns[: loop.logged].tolist()
+            for period, event in self._events:
+                if loop.step % period == 0 and loop.step <= (self.config.steps or loop.step):
+                    event()
+        self._seconds += time.perf_counter() - started
+
+    def slices(self) -> Iterator[float]:
+        """Play to the end, yielding the share that is done after each short while."""
+        steps = 16
+        while not self.loop.finished:
+            if self.loop.step == self.agent.start:
+                steps = 1  # Steps become far slower when updates begin.
+            warm_up = self.agent.start - self.loop.step
+            before = self._seconds
+            self.advance(min(steps, warm_up) if warm_up > 0 else steps)
+            speed_up = SLICE_SECONDS / max(self._seconds - before, 1e-9)
+            steps = max(1, min(int(steps * min(speed_up, 16)), 2**20))
+            yield self.loop.progress()
+
+    def outcome(self) -> Outcome:
+        agent = self.agent
+        series = {name: np.array(values) for name, values in self._series.items()}
+        returns, budget = series["episode_return"], self.loop.budget
+        ends = series["episode_length"].cumsum() if self.config.steps else np.arange(budget) + 1
+        return Outcome(
+            status="diverged" if agent.diverged_at else "completed",
+            performance=mean_performance(ends, returns, budget),
+            final_performance=mean_performance(ends, returns, budget, last_share=0.1),
+            updates=agent.updates,
+            samples=agent.samples,
+            refreshes=agent.target.refreshes,
+            diverged_at=agent.diverged_at or None,
+            seconds=self._seconds,
+            network=self._saved_network() if self.log.save_network else None,
+            series=series,
+        )
+
+    def _diagnose(self) -> None:
+        reading = {"step": self.loop.step, **self.agent.diagnostics.read(self.agent.learner)}
+        for name, value in reading.items():
+            self._series[f"diagnostic_{name}"].append(value)
+
+    def _evaluate(self) -> None:
+        episodes, diverged = self.log.evaluation_episodes or 1, bool(self.agent.diverged_at)
+        self._series["evaluation_step"].append(self.loop.step)
+        self._series["evaluation_return"].append(self._evaluation.mean_return(episodes, diverged))
+
+    def _reset(self) -> None:
+        if self.loop.progress() < 1:  # A reset at the very end would only spoil the last episode.
+            self.agent.shrink_and_perturb(self.config.agent.reset.shrink or 0.0)
+
+    def _saved_network(self) -> bytes:
+        env, file = self.loop.env, io.BytesIO()
+        arrays: dict[str, Any] = {".shape": [*env.observation.shape, env.actions]}
+        np.savez(file, **arrays, **self.agent.learner.parameters())
+        return file.getvalue()
+
+
+def _make_learner(config: RunConfig, env: Environment, seed: int) -> Learner:
+    random = Random(seed, "weights")
+    if config.learner == "fused":
+        return FusedLearner(config, env, random)
+    from replay_study.training.torch_learner import TorchLearner
+
+    return TorchLearner(config, env, random)
