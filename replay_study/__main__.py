@@ -1,5 +1,6 @@
 """`python -m replay_study [OVERRIDE ...]`"""
 
+import gc
 import sys
 
 from replay_study.errors import UsageError
@@ -20,4 +21,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    gc.set_threshold(100_000)  # A large grid is many small objects and no garbage.
+    exit_status = main()
+    gc.freeze()  # Collecting Numba's objects on the way out takes most of a second.
+    sys.exit(exit_status)

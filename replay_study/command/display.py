@@ -9,10 +9,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from replay_study.config.keys import flatten, spell
+from replay_study.config.keys import flatten, spell, swept_values
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
 from replay_study.store.index import read_index
+from replay_study.wording import count, number
 
 _MOST_ROWS, _MOST_VALUES = 40, 12
 
@@ -21,19 +22,13 @@ def say(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 class Grid:
     """A plan's configs, told apart by the keys that vary."""
 
     def __init__(self, plan: Plan) -> None:
         self.configs = {e.cell.id: flatten(e.cell.config.model_dump()) for e in plan.entries}
-        keys = dict.fromkeys(key for config in self.configs.values() for key in config)
-        values = {key: dict.fromkeys(c.get(key) for c in self.configs.values()) for key in keys}
-        self.swept = {key: list(seen) for key, seen in values.items() if len(seen) > 1}
-        self.learners = list(values["learner"])
+        self.swept = swept_values(self.configs.values())
+        self.learners = self.swept.get("learner", [plan.entries[0].cell.config.learner])
 
     def cells(self, config_id: str) -> list[str]:
         return [spell(self.configs[config_id].get(key)) for key in self.swept]
@@ -43,7 +38,7 @@ class Grid:
 
 
 def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
-    plan, missing = backlog.plan, len(backlog.runs)
+    plan, missing = backlog.plan, len(backlog)
     lines = [
         f"{plan.path}: {count(plan.runs, 'run')} of {count(len(plan.entries), 'configuration')} "
         f"on the {' and '.join(grid.learners)} learner, {plan.runs - missing:,} already stored"
@@ -53,7 +48,7 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
         lines.append(f"  {key}: {', '.join(map(spell, values[:_MOST_VALUES]))}{more}")
     if missing:
         workers = min(workers, missing)
-        wall = max(backlog.seconds / workers, backlog.seconds_of(backlog.runs[0]))
+        wall = max(backlog.seconds / workers, backlog.seconds_of(next(iter(backlog))))
         time = f"{_duration(backlog.seconds)} of one core"
         if plan.command.executor.name == "local":
             time = f"{_duration(wall)} on {count(workers, 'worker')}" + f" ({time})" * (workers > 1)
@@ -68,7 +63,9 @@ def summarise(plan: Plan, grid: Grid) -> str:
     seeds = {entry.cell.id: set(entry.seeds) for entry in plan.entries}
     scores: dict[str, list[float]] = defaultdict(list)
     statuses: Counter[tuple[str, str]] = Counter()
-    columns = (stored[name].to_pylist() for name in ("config_id", "seed", "status", "performance"))
+    columns = (
+        stored[name].to_numpy().tolist() for name in ("config_id", "seed", "status", "performance")
+    )
     for config_id, seed, status, score in zip(*columns, strict=True):
         if seed in seeds.get(config_id, ()):
             statuses[config_id, status] += 1
@@ -98,8 +95,7 @@ def _mean_and_error(scores: list[float]) -> list[str]:
         return ["-", "-"]
     mean, n = sum(scores) / len(scores), len(scores)
     error = math.sqrt(sum((score - mean) ** 2 for score in scores) / (n * max(n - 1, 1)))
-    digits = 1 if abs(mean) >= 100 else 3
-    return [f"{mean:.{digits}f}", f"{error:.{digits}f}" if n > 1 else "-"]
+    return [number(mean), number(error) if n > 1 else "-"]
 
 
 def _table(rows: Sequence[Sequence[Any]]) -> str:

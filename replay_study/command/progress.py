@@ -18,8 +18,8 @@ class ProgressBar:
         self._shares: dict[str, float] = {}
         self.finished = self.failed = 0
         self._bar = tqdm(
-            total=backlog.seconds * (1 + 1e-9),  # Rounding must not carry it past the end.
-            desc=f"0/{len(backlog.runs):,} runs",
+            total=backlog.seconds,
+            desc=f"0/{len(backlog):,} runs",
             bar_format="{percentage:3.0f}%|{bar}| {desc} [{elapsed} so far, {remaining} left]",
             smoothing=0,
             miniters=0,
@@ -35,7 +35,11 @@ class ProgressBar:
         else:
             share = 1.0
             self._count(event)
-        self._bar.update((share - before) * self._backlog.seconds_of(run))
+        left = self._backlog.seconds - self._bar.n  # Rounding must not miss or pass the end.
+        is_over = self.finished == len(self._backlog)
+        self._bar.update(
+            left if is_over else min((share - before) * self._backlog.seconds_of(run), left)
+        )
 
     def close(self) -> None:
         self._bar.close()
@@ -49,5 +53,5 @@ class ProgressBar:
                 cause = str(outcome.error).splitlines()[-1]
                 say(f"Failed: {self._grid.label(run.cell.id)}seed={run.seed}: {cause}")
         failures = f", {self.failed:,} failed" if self.failed else ""
-        text = f"{self.finished:,}/{len(self._backlog.runs):,} runs{failures}"
+        text = f"{self.finished:,}/{len(self._backlog):,} runs{failures}"
         self._bar.set_description_str(text, refresh=False)

@@ -23,7 +23,13 @@ from replay_study.planning.plan import base_tree, make_plan
 from replay_study.store.index import read_index
 from replay_study.store.writer import open_for_writing
 
-_HONOURED = ("hydra.searchpath", "hydra.mode", "hydra.sweeper.params", "hydra/sweeper", "hydra/launcher")
+_HONOURED = (
+    "hydra.searchpath",
+    "hydra.mode",
+    "hydra.sweeper.params",
+    "hydra/sweeper",
+    "hydra/launcher",
+)
 
 
 def plugins_in(composed: Tree) -> list[str]:

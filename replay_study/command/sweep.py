@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from replay_study.command.display import Grid, count, describe, say, summarise
+from replay_study.command.display import Grid, describe, say, summarise
 from replay_study.command.interrupts import interruptible
 from replay_study.command.progress import ProgressBar
 from replay_study.execution import check_installed, execute
@@ -12,6 +12,7 @@ from replay_study.records import Result
 from replay_study.store.index import read_index
 from replay_study.store.manifest import read_manifest
 from replay_study.store.writer import Writer, open_for_writing
+from replay_study.wording import count
 
 
 def sweep(plan: Plan, arguments: list[str]) -> int:
@@ -41,7 +42,7 @@ def find_backlog(plan: Plan) -> Backlog:
 
 def work_through(backlog: Backlog, grid: Grid, workers: int, is_one_job: bool) -> int:
     """Returns how many runs failed. One of a launcher's jobs shows no bar and merges no shards."""
-    if not backlog.runs:
+    if not backlog:
         return 0
     writer = Writer(backlog.plan.path / "runs")
     bar = ProgressBar(backlog, grid, is_hidden=is_one_job)

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple, cast
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Transformer
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -41,15 +44,31 @@ class Axis(NamedTuple):
     """An interval, whose values a sweeper picks."""
 
 
+class _Folder(FileConfigSource):
+    """Hydra misses `# @package _global_` after a comment or a byte-order mark, so it is implied."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "conf"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        with short_errors(f"{Path(self.path, self._normalize_file_name(config_path))}: "):
+            result = super().load_config(config_path)
+        if config_path.startswith("experiment/"):
+            result.header["package"] = "_global_"
+        return result
+
+
 class Composer:
     """Composes once per list of overrides: each time takes as long as thousands of updates."""
 
     def __init__(self, config_dir: str | None = None, config_name: str | None = None) -> None:
-        search_path = create_config_search_path(str(CONF))
+        search_path = create_config_search_path(f"conf://{CONF}")
+        SourcesRegistry.instance().register(_Folder)
         if config_dir is not None:
             if not Path(config_dir).is_dir():
                 raise UsageError(f"--config-dir {config_dir}: no such folder")
-            search_path.prepend("command-line", f"file://{Path(config_dir).resolve()}")
+            search_path.prepend("command-line", f"conf://{Path(config_dir).resolve()}")
         setup_globals()
         if version.getbase() is None:
             version.setbase("1.3")

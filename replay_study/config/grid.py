@@ -92,7 +92,10 @@ def _rejoin(items: list[Any]) -> list[str]:
 def _each_choice(axes: list[Axis]) -> Iterator[list[Axis]]:
     """The axes, with each combination of what Hydra must compose narrowed to one value."""
     options = [
-        [Axis(axis.key, [value], [text]) for value, text in zip(axis.values, axis.overrides, strict=True)]
+        [
+            Axis(axis.key, [value], [text])
+            for value, text in zip(axis.values, axis.overrides, strict=True)
+        ]
         if axis.overrides
         else [axis]
         for axis in axes

@@ -1,6 +1,8 @@
 """Nested configs, addressed by dotted keys."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -14,25 +16,29 @@ Tree = dict[str, Any]
 def get(tree: Tree, key: str) -> Any:
     """None if the key is absent."""
     node: Any = tree
-    for part in key.split("."):
-        node = node.get(part) if isinstance(node, dict) else None
+    try:
+        for part in _parts(key):
+            node = node[part]
+    except (KeyError, TypeError):
+        return None
     return node
 
 
-def put(tree: Any, key: str, value: Any) -> Any:
+def put(tree: Any, key: str, value: Any, depth: int = 0) -> Any:
     """A copy with `key` set. What is not on the key's path is shared."""
+    if depth == len(_parts(key)):
+        return value
+    part, node = _parts(key)[depth], {} if tree is None else tree
+    if isinstance(node, dict):
+        return {**node, part: put(node.get(part), key, value, depth + 1)}
+    if isinstance(node, list) and part.isdigit() and (i := int(part)) < len(node):
+        return [*node[:i], put(node[i], key, value, depth + 1), *node[i + 1 :]]
+    raise UsageError(f"{key}: no such key")
 
-    def descend(node: Any, parts: list[str]) -> Any:
-        if not parts:
-            return value
-        part, *rest = parts
-        if isinstance(node, list) and part.isdigit() and int(part) < len(node):
-            return [descend(item, rest) if i == int(part) else item for i, item in enumerate(node)]
-        if node is None or isinstance(node, dict):
-            return {**(node or {}), part: descend((node or {}).get(part), rest)}
-        raise UsageError(f"{key}: no such key")
 
-    return descend(tree, key.split("."))
+@cache
+def _parts(key: str) -> list[str]:
+    return key.split(".")
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
@@ -42,10 +48,17 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{name}.")
         elif name == "name" and prefix.count(".") == 1:
-            flat[prefix[:-1]] = freeze(value)
+            flat[prefix[:-1]] = value
         else:
-            flat[prefix + name] = freeze(value)
+            flat[prefix + name] = freeze(value) if isinstance(value, list) else value
     return flat
+
+
+def swept_values(configs: Collection[Tree]) -> dict[str, list[Any]]:
+    """The sorted values of each key that differs between these flat configs."""
+    keys = dict.fromkeys(chain.from_iterable(configs))
+    values = {key: {config.get(key) for config in configs} for key in keys}
+    return {key: sorted(seen, key=sort_key) for key, seen in values.items() if len(seen) > 1}
 
 
 def freeze(value: Any) -> Any:
@@ -53,6 +66,13 @@ def freeze(value: Any) -> Any:
     if isinstance(value, dict):
         return tuple(sorted((name, freeze(item)) for name, item in value.items()))
     return tuple(map(freeze, value)) if isinstance(value, list | tuple) else value
+
+
+def sort_key(value: Any) -> tuple[int, Any]:
+    """Orders any mix of values: null, then numbers, text and lists."""
+    if isinstance(value, tuple):
+        return 3, [sort_key(item) for item in value]
+    return (0, 0) if value is None else (2, value) if isinstance(value, str) else (1, value)
 
 
 def spell(value: Any) -> str:

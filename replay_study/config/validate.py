@@ -48,6 +48,8 @@ def _needs_torch(config: RunConfig) -> str | None:
 
 def _refuse_contradictions(config: RunConfig) -> None:
     epsilon = config.agent.epsilon
+    if config.tau < 1e-6:
+        raise UsageError(f"tau={spell(config.tau)}: should be at least 1e-6")
     if config.learner == "fused" and (reason := _needs_torch(config)):
         raise UsageError(f"learner=fused: {reason} needs learner=torch or learner=auto")
     if config.target.name == "burst" and config.tau < 1:
@@ -79,8 +81,6 @@ def _validate(model: type[Config], tree: Tree) -> Config:
 
 
 def _unknown_key(key: str, value: Any) -> str:
-    if key == "experiment":
-        return "experiment: a preset's first line must be '# @package _global_'"
     key = next(iter(flatten(put({}, key, value))), key)
     known = [name for model in (RunConfig, CommandConfig) for name, _ in schema_fields(model)]
     last = key.rpartition(".")[2]

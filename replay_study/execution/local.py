@@ -62,8 +62,8 @@ class _Worker:
 
 
 def execute(backlog: Backlog, workers: int) -> Events:
-    if min(workers, len(backlog.runs)) == 1:
-        yield from attempt(backlog.runs)
+    if min(workers, len(backlog)) == 1:
+        yield from attempt(backlog)
         return
     packs = deque(backlog.packs(min(PACK_SECONDS, backlog.seconds / workers / 4)))
     busy: dict[Connection, _Worker] = {}

@@ -3,16 +3,20 @@
 import logging
 import math
 import os
+import site
 import sys
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import ray
+from ray._private import ray_constants
 from ray.exceptions import RayError
 
 from replay_study.errors import UsageError
@@ -42,7 +46,7 @@ def execute(backlog: Backlog, workers: int) -> Events:
         try:
             while packs or running:
                 if (now := time.monotonic()) - counted_at > 1:
-                    cpus, counted_at = _cpus(_needs_gpu(backlog.runs[:1])), now
+                    cpus, counted_at = _cpus(_needs_gpu(next(iter(running.values()), []))), now
                     last_had_cpus = now if cpus else last_had_cpus
                 if now - last_had_cpus > patience:
                     raise UsageError(f"executor=ray: no node could take a run for {patience:g} s")
@@ -83,21 +87,46 @@ def _connected(plan: Plan, workers: int) -> Iterator[None]:
             raise UsageError(f"executor.address={address}: this process is already using Ray")
         yield
         return
-    options: dict[str, Any] = {"runtime_env": {"env_vars": dict(ONE_THREAD)}}
-    if address:
-        options["runtime_env"]["py_modules"] = _code_to_ship(plan)
-    else:
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        options["runtime_env"]["env_vars"]["PYTHONPATH"] = os.pathsep.join(sys.path)
-        options |= {"num_cpus": workers, "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+    with ExitStack() as stack:
+        stack.callback(ray.shutdown)
+        if address:
+            _join(address, plan)
+        else:
+            _start(workers, Path(stack.enter_context(TemporaryDirectory())))
+        yield
+
+
+def _join(address: str, plan: Plan) -> None:
+    code = {"env_vars": ONE_THREAD, "py_modules": _code_to_ship(plan)}
     try:
-        ray.init(address or "local", logging_level=logging.ERROR, **options)
+        ray.init(address, runtime_env=code, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:
         raise UsageError(f"executor.address={address}: {error}") from error
-    try:
-        yield
-    finally:
-        ray.shutdown()
+
+
+def _start(cpus: int, home: Path) -> None:
+    """An instance that contacts no other host.
+
+    Even with usage statistics off, Ray asks the cloud providers' metadata services where it is,
+    unless it finds a cluster's config in HOME.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    for_tasks = ONE_THREAD | {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(sys.path)}
+    for_ray = {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Else 127.0.0.1 means the public address.
+    }
+    with patch.dict(os.environ, for_ray), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            runtime_env={"env_vars": for_tasks},
+            logging_level=logging.ERROR,
+            _node_ip_address="127.0.0.1",
+        )
 
 
 def _code_to_ship(plan: Plan) -> list[str]:

@@ -49,7 +49,7 @@ def execute(backlog: Backlog, _workers: int) -> Events:
     folder = backlog.plan.path.resolve() / "slurm"
     spool, name_file = folder / "spool", folder / "job_name"
     spool.mkdir(parents=True, exist_ok=True)
-    waiting = {run.id: run for run in backlog.runs}
+    waiting = {run.id: run for run in backlog}
     if name_file.exists():  # A command that was killed left its tasks running.
         _cancel(name_file.read_text())
     yield from _collect(spool, waiting)
@@ -74,8 +74,7 @@ def _submit(backlog: Backlog, waiting: dict[str, Run], folder: Path, name: str) 
     """The runs of each task, by its id."""
     command = backlog.plan.command
     seconds = max(60 * (command.executor.task_minutes or 0), backlog.seconds / (MAX_TASKS - 1))
-    packs = [[run for run in pack if run.id in waiting] for pack in backlog.packs(seconds)]
-    if not (packs := list(filter(None, packs))):
+    if not (packs := list(backlog.packs(seconds, waiting.values()))):
         return {}
     longest = max(math.fsum(map(backlog.seconds_of, pack)) for pack in packs)
     memory = max(cost.memory for cost in backlog.costs.values())

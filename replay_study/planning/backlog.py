@@ -1,7 +1,8 @@
 """The runs of a plan that are not stored yet, longest first."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 
 from replay_study.config.schema import LogConfig
 from replay_study.planning.plan import Plan
@@ -9,30 +10,39 @@ from replay_study.records import Run
 
 
 class Backlog:
-    def __init__(self, plan: Plan, stored: Mapping[str, LogConfig]) -> None:
-        """`stored` gives the outputs of each run that has a result."""
-        self.plan = plan
+    """Sized and iterable. Its runs are made as they are asked for, since there may be millions."""
+
+    def __init__(self, plan: Plan, stored: Mapping[str, str]) -> None:
+        """`stored` gives the `log` setting, as JSON, of each run that has a result."""
+        self.plan, self._stored = plan, stored
         self.costs = {entry.cell.id: entry.cost for entry in plan.entries}
-        self.runs: list[Run] = []
-        asked = plan.command.log
-        combined = {held: _combine(held, asked) for held in set(stored.values())}
-        lacking = {id(held): both for held, both in combined.items() if both != held}
-        for entry in sorted(plan.entries, key=lambda entry: -entry.cost.seconds):
-            for seed in entry.seeds:
-                held = stored.get(f"{entry.cell.id}-{seed}")
-                if log := asked if held is None else lacking.get(id(held)):
-                    self.runs.append(Run(entry.cell, seed, log))
-        self.seconds = math.fsum(map(self.seconds_of, self.runs))
-        self.disk = math.fsum(self.costs[run.cell.id].disk for run in self.runs)
+        self._log_to_add = cache(partial(_log_to_add, plan.command.log))
+        self._missing = []
+        for cell, seeds, _ in sorted(plan.entries, key=lambda entry: -entry.cost.seconds):
+            if missing := [s for s in seeds if self._log_to_add(stored.get(f"{cell.id}-{s}"))]:
+                self._missing.append((cell, missing))
+        costs = [(self.costs[cell.id], len(seeds)) for cell, seeds in self._missing]
+        self._size = sum(runs for _, runs in costs)
+        self.seconds = math.fsum(cost.seconds * runs for cost, runs in costs)
+        self.disk = math.fsum(cost.disk * runs for cost, runs in costs)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Run]:
+        for cell, seeds in self._missing:
+            for seed in seeds:
+                if log := self._log_to_add(self._stored.get(f"{cell.id}-{seed}")):
+                    yield Run(cell, seed, log)
 
     def seconds_of(self, run: Run) -> float:
         return self.costs[run.cell.id].seconds
 
-    def packs(self, seconds: float) -> Iterator[list[Run]]:
-        """The runs in order, in packs that take about this long, or alone if longer."""
+    def packs(self, seconds: float, runs: Iterable[Run] | None = None) -> Iterator[list[Run]]:
+        """All the runs, or these, in order and in packs that take about this long."""
         pack: list[Run] = []
         filled = 0.0
-        for run in self.runs:
+        for run in self if runs is None else runs:
             pack.append(run)
             filled += self.seconds_of(run)
             if filled >= seconds:
@@ -42,6 +52,10 @@ class Backlog:
             yield pack
 
 
-def _combine(held: LogConfig, asked: LogConfig) -> LogConfig:
-    """A run that is redone for one output keeps its others."""
-    return held.model_copy(update=asked.model_dump(exclude_defaults=True))
+def _log_to_add(asked: LogConfig, stored: str | None) -> LogConfig | None:
+    """What a run must log, or None if it has. One that is redone keeps its other outputs."""
+    if stored is None:
+        return asked
+    held = LogConfig.model_validate_json(stored)
+    both = held.model_copy(update=asked.model_dump(exclude_defaults=True))
+    return None if both == held else both

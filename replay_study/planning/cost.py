@@ -12,7 +12,8 @@ from replay_study.planning.preflight import Findings
 
 _SECONDS_PER_RUN = 1e-3
 _SECONDS_PER_STEP = {"compiled": 1e-7, "python": 1.5e-5}
-_SECONDS_PER_CALL = {"fused": 2e-7, "torch": 2e-4}
+_SECONDS_PER_CALL = {"fused": 1e-7, "torch": 2e-4}
+_SPEED_OVER_BLAS = 1.45
 _OPTIMIZER_FMAS = 20
 """What stepping one parameter costs, counted in multiply-adds."""
 _BYTES_PER_EPISODE, _BYTES_PER_RUN, _BYTES_PER_READING = 4, 60, 36
@@ -62,10 +63,10 @@ def _stale_share(config: RunConfig) -> float:
 @cache
 def _seconds_per_fma() -> float:
     """Timed on a product small enough for BLAS to keep it on one core."""
-    size, timings = 48, []
+    size, timings = 64, []
     left, right, out = np.ones((3, size, size), np.float32)
     for _ in range(200):
         started = time.perf_counter()
         np.matmul(left, right, out=out)
         timings.append(time.perf_counter() - started)
-    return 0.8 * min(timings) / size**3
+    return min(timings) / size**3 / _SPEED_OVER_BLAS

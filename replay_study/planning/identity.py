@@ -2,22 +2,18 @@
 
 import hashlib
 import json
-from typing import Any
 
 from replay_study.config.schema import RunConfig
 from replay_study.records import NUMERICS_VERSION
 
 
 def config_id(config: RunConfig, source: str) -> str:
-    settings = _canonical(config.model_dump(exclude_defaults=True))
+    settings = json.loads(config.model_dump_json(exclude_defaults=True), parse_float=_canonical)
     text = json.dumps([NUMERICS_VERSION, source, settings], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _canonical(value: Any) -> Any:
+def _canonical(number: str) -> float:
     """1.0 is 1, in keyword arguments too."""
-    if isinstance(value, dict):
-        return {key: _canonical(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_canonical, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    value = float(number)
+    return int(value) if value.is_integer() else value

@@ -45,7 +45,9 @@ def _derived_name(composer: Composer, axes: list[Axis]) -> str:
     ]
     hidden = {*_TASK_KEYS, *_BUDGET_KEYS, *(axis.key for axis in swept if preset)}
     keys = sorted(
-        key for key in by_key if key.partition(".")[0] in RunConfig.model_fields and key not in hidden
+        key
+        for key in by_key
+        if key.partition(".")[0] in RunConfig.model_fields and key not in hidden
     )
     name = re.sub(r"[^\w.+-]", "_", "-".join(task + keys + budget) or "default", flags=re.ASCII)
     digest = hashlib.sha256(name.encode()).hexdigest()[:8]

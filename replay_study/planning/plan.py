@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from replay_study.config.compose import MAX_RUNS, Axis, Composer
 from replay_study.config.conditions import Usage
@@ -21,8 +22,7 @@ from replay_study.records import Cell
 MAX_RUN_MEMORY = 256 * 2**30
 
 
-@dataclass
-class Entry:
+class Entry(NamedTuple):
     cell: Cell
     seeds: range | list[int]
     cost: Cost
@@ -78,7 +78,7 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
                 raise UsageError(_too_large(tree, cost, memory_limit))
             entry = entries.setdefault(cell.id, Entry(cell, block_seeds, cost))
             if entry.seeds != block_seeds:
-                entry.seeds = sorted({*entry.seeds, *block_seeds})
+                entries[cell.id] = entry._replace(seeds=sorted({*entry.seeds, *block_seeds}))
     usage.refuse_ignored()
     path = study_path(command, composer, axes)
     return Plan(command, path, base_tree(composer, axes), list(entries.values()), modules)
@@ -122,7 +122,9 @@ def _refuse_size(what: str, count: int, limit: int) -> None:
 def _too_large(tree: Tree, cost: Cost, limit: int) -> str:
     keys = ("replay.capacity", "replay.batch_size", "agent.hidden", "steps", "episodes")
     causes = ", ".join(f"{key}={spell(get(tree, key))}" for key in keys if get(tree, key))
-    return f"{causes}: a run needs {cost.memory / 2**30:,.0f} GiB, and the limit is {limit >> 30} GiB"
+    return (
+        f"{causes}: a run needs {cost.memory / 2**30:,.0f} GiB, and the limit is {limit >> 30} GiB"
+    )
 
 
 def _machine_memory() -> int:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from replay_study.config.keys import freeze
 from replay_study.config.schema import RunConfig
 from replay_study.config.validate import replace
 from replay_study.errors import UsageError
@@ -31,12 +30,12 @@ class Findings(NamedTuple):
 class Preflight:
     def __init__(self, is_local: bool) -> None:
         self._is_local = is_local
-        self._found: dict[object, Findings] = {}
+        self._found: dict[str, Findings] = {}
 
     def check(self, config: RunConfig) -> Findings:
         agent, replay, optimizer = config.agent, config.replay, config.optimizer
         named = [vars(config.env), agent.network, agent.kwargs, replay.name, replay.kwargs]
-        key = freeze([*named, optimizer.id, optimizer.kwargs, config.device])
+        key = repr([*named, optimizer.id, optimizer.kwargs, config.device])
         if key not in self._found:
             self._found[key] = self._build(config)
         return self._found[key]

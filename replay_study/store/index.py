@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from replay_study.config.schema import LogConfig
 from replay_study.store.shards import SCHEMA, list_shards, read_shard
 
 
@@ -20,12 +19,10 @@ class Index(NamedTuple):
     """Rows in each shard, superseded ones included."""
     damaged: list[Path]
 
-    def outputs(self) -> dict[str, LogConfig]:
-        """What each run that has a result has logged. Runs that logged alike share one object."""
-        columns = (self.runs[name].to_pylist() for name in ("run_id", "status", "log"))
-        texts = {run: log for run, status, log in zip(*columns, strict=True) if status != "failed"}
-        logs = {text: LogConfig.model_validate_json(text) for text in set(texts.values())}
-        return {run: logs[text] for run, text in texts.items()}
+    def outputs(self) -> dict[str, str]:
+        """The `log` setting of each run that has a result."""
+        columns = (self.runs[name].to_numpy() for name in ("run_id", "status", "log"))
+        return {run: log for run, status, log in zip(*columns, strict=True) if status != "failed"}
 
 
 def read_index(study: Path, columns: Sequence[str] = ()) -> Index:
@@ -51,7 +48,7 @@ def read_index(study: Path, columns: Sequence[str] = ()) -> Index:
 
 def _current_rows(table: pa.Table) -> NDArray[np.int64]:
     """Of a run's rows, a result beats a failure, and then the later beats the earlier."""
-    has_result = [status != "failed" for status in table["status"].to_pylist()]
+    has_result = table["status"].to_numpy() != "failed"
     order = np.lexsort((table["stored_at"].cast(pa.int64()).to_numpy(), has_result))
-    ids = table["run_id"].to_pylist()
+    ids = table["run_id"].to_numpy().tolist()
     return np.sort(np.fromiter({ids[row]: row for row in order.tolist()}.values(), np.int64))

@@ -66,7 +66,9 @@ def open_for_writing(
             fcntl.flock(lock, fcntl.LOCK_EX)
         manifest = read_manifest(study)
         if manifest is None and (study / MANIFEST).exists():
-            say(f"{study / MANIFEST} is damaged. It is now in {_set_aside(study, study / MANIFEST)}.")
+            say(
+                f"{study / MANIFEST} is damaged. It is now in {_set_aside(study, study / MANIFEST)}."
+            )
         manifest = manifest or Manifest(format=FORMAT_VERSION, base=base, commands=[])
         for leftover in (*study.glob(f".*{PARTIAL}"), *study.glob(f"runs/.*{PARTIAL}")):
             leftover.unlink()
@@ -107,7 +109,9 @@ def _merge(rows_by_shard: dict[Path, Any]) -> list[Path]:
             merged += group
             continue
         tables = {path: table for path in group if (table := read_shard(path)) is not None}
-        kept = [t if (rows := rows_by_shard[p]) is None else t.take(rows) for p, t in tables.items()]
+        kept = [
+            t if (rows := rows_by_shard[p]) is None else t.take(rows) for p, t in tables.items()
+        ]
         if any(map(len, kept)):
             merged.append(write_shard(group[0].parent, pa.concat_tables(kept)))
         for path in tables:

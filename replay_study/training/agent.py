@@ -45,7 +45,9 @@ class Agent(Struct):
 
     def __init__(self, config: RunConfig, seed: int, env: Environment, learner: Learner) -> None:
         buffer = Buffer(config, env.raw_observation.size)
-        bootstrap = {"dqn": Dqn, "double_dqn": DoubleDqn}[config.agent.name](config, buffer, learner)
+        bootstrap = {"dqn": Dqn, "double_dqn": DoubleDqn}[config.agent.name](
+            config, buffer, learner
+        )
         greedy, tau = Greedy(learner, env), config.exact_tau
         super().__init__(
             learner=learner,

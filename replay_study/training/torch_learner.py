@@ -68,7 +68,9 @@ class TorchLearner(Learner):
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate
         self.optimizer.step()
-        return bool(torch.cat([p.detach().flatten() for p in self.online.parameters()]).isfinite().all())
+        return bool(
+            torch.cat([p.detach().flatten() for p in self.online.parameters()]).isfinite().all()
+        )
 
     def move_target(self, rate: float) -> None:
         online = self.online.state_dict()

@@ -61,7 +61,9 @@ class Rmsprop(Optimizer):
     squares: Floats
 
     def __init__(self, config: OptimizerConfig, size: int) -> None:
-        super().__init__(size=size, alpha=config.alpha, eps=config.eps, squares=aligned_floats(size))
+        super().__init__(
+            size=size, alpha=config.alpha, eps=config.eps, squares=aligned_floats(size)
+        )
 
     @compiled
     def step(self, parameters: Floats, gradient: Floats, learning_rate: float) -> bool:

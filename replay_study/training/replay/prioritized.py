@@ -75,7 +75,9 @@ class Prioritized(ReplayRule):
     @compiled
     def replayed(self, batch: Batch) -> None:
         for row in range(batch.size):
-            priority = float(np.float32(abs(batch.errors[row]) + self.eps) ** np.float32(self.alpha))
+            priority = float(
+                np.float32(abs(batch.errors[row]) + self.eps) ** np.float32(self.alpha)
+            )
             self.nodes[row] = leaf = (1 << self.depth) + batch.slots[row]
             self.sums[leaf] = priority
             self.highest = max(self.highest, priority)

@@ -1,0 +1,134 @@
+"""Pairs of keys: heat maps, and the share of variance that each explains."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from replay_study.analysis.content import Chart, Finding, Section, Table, key_name
+from replay_study.analysis.design import Block, Design
+from replay_study.statistics.variance import FEWEST_SEEDS, variance_shares
+from replay_study.wording import count, listing
+
+MOST_MAPS, MOST_NAMED, MOST_BARS = 10, 4, 20
+
+
+def variance_table(design: Design) -> pd.DataFrame:
+    """The share of variance of each key, each pair and the seed, on a complete sub-grid.
+
+    `found` is a test, corrected for the number of rows. Empty if there is no such grid.
+    """
+    columns = ["source", "share", "low", "high", "found"]
+    keys, block = design.factorial(design.scored)
+    if not keys or block.seeds < FEWEST_SEEDS or np.ptp(block.scores) == 0:
+        return pd.DataFrame(columns=columns)
+    shape = [len(design.levels(key, block.rows)) for key in keys]
+    rows = []
+    for source, share, is_found in variance_shares(block.scores.reshape(*shape, -1)):
+        if isinstance(source, tuple):
+            name = " × ".join(key_name(keys[axis]) for axis in source)
+        else:
+            name = "three keys or more" if source == "higher" else source
+        rows.append([name, *share, is_found])
+    return pd.DataFrame(rows, columns=columns).sort_values("share", ascending=False, kind="stable")
+
+
+def interaction_section(design: Design) -> Section | None:
+    if len(design.factors) < 2:
+        return None
+    section = Section("Interactions")
+    keys, block = design.factorial(design.scored)
+    if len(keys) < 2:
+        section.notes.append(
+            "Interactions are absent: they need every combination of two keys or more on shared "
+            "seeds, and this study changes its keys one at a time or is unfinished."
+        )
+        return section
+    scope = ""
+    if len(block.rows) < len(design.scored):
+        scope = f"Within the complete grid of {listing([key_name(key) for key in keys])}, "
+        section.notes.append(
+            f"The study does not hold every combination of its keys. Shares of variance cover a "
+            f"complete sub-grid, {len(block.rows):,} of its {len(design.scored):,} "
+            "configurations, and pairs that it never varies together are absent."
+        )
+    table = variance_table(design)
+    if table.empty:
+        section.notes.append(
+            f"Shares of variance need {FEWEST_SEEDS} shared seeds, and runs that differ."
+        )
+    else:
+        caption = (
+            f"Over {count(len(block.rows), 'configuration')} and {block.seeds} seeds. The seed's "
+            "share is all that differs between runs of one configuration. Intervals are 95%, by "
+            "the jackknife over seeds, and rough for a share near zero or where runs are fragile."
+        )
+        section.findings += _findings(table, scope)
+        section.tables.append(Table("variance", caption, table))
+        title, top = "Share of variance", table.head(MOST_BARS)
+        section.charts.append(Chart("variance", "bars", title, caption, top, "source", "share"))
+    section.charts += _heat_maps(design, keys, block, list(table["source"]))
+    return section
+
+
+def _findings(table: pd.DataFrame, scope: str) -> list[Finding]:
+    def shares(rows: pd.DataFrame) -> str:
+        return listing(
+            [f"{r.source} {r.share:.1%} ({r.low:.1%} to {r.high:.1%})" for r in rows.itertuples()]
+        )
+
+    found, seed = table[table["found"]], shares(table[table["source"] == "seed"])
+    is_pair = found["source"].str.contains(" × ")
+    start = f"{scope}the" if scope else "The"
+    if found.empty:
+        return [Finding(f"{start} variance is not shown to depend on any key: {seed}.")]
+    findings = [
+        Finding(
+            f"{start} variance is due to {shares(found.head(MOST_NAMED))}, against {seed}.", True
+        )
+    ]
+    if is_pair.any():
+        strongest = shares(found[is_pair].head(1))
+        findings.append(Finding(f"Keys interact, most of all {strongest}.", True))
+    return findings
+
+
+def _heat_maps(design: Design, keys: list[str], grid: Block, ranking: list[str]) -> list[Chart]:
+    """Pairs in the complete grid, strongest first, then other complete planes through the baseline."""
+
+    def rank(pair: tuple[str, str]) -> int:
+        name = " × ".join(map(key_name, pair))
+        return ranking.index(name) if name in ranking else len(ranking)
+
+    charts = []
+    for pair in sorted(combinations(design.factors, 2), key=rank):
+        own, block = keys, grid
+        if not set(pair) <= set(keys):
+            own, block = design.factorial(design.through_baseline(*pair))
+        if set(pair) <= set(own) and len(charts) < MOST_MAPS:
+            charts.append(_heat_map(design, pair, own, block))
+    return charts
+
+
+def _heat_map(design: Design, pair: tuple[str, str], keys: list[str], block: Block) -> Chart:
+    position = {row: i for i, row in enumerate(block.rows)}
+    cells = design.group(block.rows, *pair)
+    by_seed = np.array(
+        [block.scores[[position[row] for row in cell]].mean(axis=0) for cell in cells]
+    )
+    mean, low, high = design.interval(by_seed)
+    table = design.settings([cell[0] for cell in cells])[list(pair)]
+    table = table.assign(performance=mean, low=low, high=high, n=block.seeds)
+    averaged = [key_name(key) for key in keys if key not in pair]
+    fixed = design.label(block.rows[0], [key for key in design.factors if key not in keys])
+    caption = (
+        f"Mean performance over {count(block.seeds, 'seed')}"
+        + f", and over every {listing(averaged)}" * bool(averaged)
+        + "."
+        + f" At {fixed}." * bool(fixed)
+    )
+    down, along = pair
+    title = f"Performance by {key_name(down)} and {key_name(along)}"
+    return Chart(
+        f"heatmap_{down}_{along}", "heatmap", title, caption, table, along, "performance", down
+    )

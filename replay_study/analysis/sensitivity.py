@@ -1,0 +1,159 @@
+"""How performance depends on each key, and whether more replay makes that dependence weaker."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from replay_study.analysis.content import Chart, Finding, Section, Table, key_name
+from replay_study.analysis.design import Design, Slice
+from replay_study.analysis.learning import MOST_LINES, readable, stack
+from replay_study.config.keys import spell
+from replay_study.statistics.intervals import simultaneous
+from replay_study.statistics.selection import (
+    FEWEST_SEEDS,
+    held_out_best,
+    sensitivity,
+    sensitivity_change,
+)
+from replay_study.wording import listing, with_interval
+
+
+def sensitivity_table(design: Design) -> pd.DataFrame:
+    """A row per τ and other key, through the baseline, on the values and seeds that every τ has.
+
+    `sensitivity` is the mean shortfall of the key's values from the best one, which is chosen on
+    other seeds; `mean` is their mean performance. `change` is from the lowest τ, and its
+    intervals hold together at 95%.
+    """
+    grids = []
+    for key in design.factors:
+        keys, block = design.factorial(design.through_baseline(key, "tau"))
+        if key != "tau" and key in keys and block.seeds >= FEWEST_SEEDS:
+            position = {row: i for i, row in enumerate(block.rows)}
+            lines = [design.order(line, key) for line in design.group(block.rows, "tau")]
+            taus = [design.configs[line[0]]["tau"] for line in lines]
+            grids.append((key, taus, [block.scores[[position[r] for r in line]] for line in lines]))
+    confidence = simultaneous(sum(len(taus) - 1 for _, taus, _ in grids))
+    rows = []
+    for key, taus, scores in grids:
+        for tau, own in zip(taus, scores, strict=True):
+            change = (
+                [np.nan] * 3 if own is scores[0] else sensitivity_change(own, scores[0], confidence)
+            )
+            rows.append([key, tau, *own.shape, own.mean(), *sensitivity(own), *change])
+    columns = ["key", "tau", "values", "n", "mean", "sensitivity", "low", "high"]
+    return pd.DataFrame(rows, columns=[*columns, "change", "change_low", "change_high"])
+
+
+def sensitivity_section(design: Design) -> Section | None:
+    if not design.factors:
+        return None
+    section = Section("Sensitivity")
+    slices = {part.key: part for part in design.slices}
+    keys, block = design.factorial(design.scored)
+    for key in design.factors:
+        section.charts.append(
+            slice_chart(design, slices[key]) if key in slices else _cloud(design, key)
+        )
+        if key in keys and len(keys) > 1 and block.seeds >= FEWEST_SEEDS:
+            section.charts.append(_best_over_others(design, key, keys))
+    if len(design.factors) > 1 and (len(keys) < 2 or block.seeds < FEWEST_SEEDS):
+        section.notes.append(
+            "The best over the other keys is absent: it needs every combination of two keys or "
+            f"more, on {FEWEST_SEEDS} shared seeds."
+        )
+    table = sensitivity_table(design)
+    if table.empty:
+        return section
+    caption = (
+        "Sensitivity is the mean shortfall from the best value, chosen on other seeds. A setting "
+        "that fails everywhere is insensitive too, so read it beside the mean. Change is from "
+        "the lowest τ, with intervals that hold together at 95%."
+    )
+    section.tables.append(Table("sensitivity", caption, table))
+    if table["change"].notna().any():
+        section.findings += _findings(table)
+        section.charts.append(_shortfall_chart(table))
+    return section
+
+
+def slice_chart(design: Design, part: Slice) -> Chart:
+    assert part.key
+    if len(design.levels(part.across or part.key, part.rows)) > MOST_LINES and part.across:
+        part = readable(design, Slice(part.across, None, part.rows))._replace(
+            key=part.key, across=part.across
+        )
+    part = part._replace(rows=design.order(part.rows, part.across, part.key))
+
+    def point(row: int) -> dict[str, Any]:
+        mean, low, high = design.interval(design.scores[[row]])
+        return {"performance": mean, "low": low, "high": high, "n": design.counts[row]}
+
+    key = str(part.key)
+    name = "performance_by_tau" if key == "tau" else f"sensitivity_{key}"
+    caption = f"Bars: {design.describe_interval(part.rows)}.{design.describe_slice(part)}"
+    title, table = f"Performance against {key_name(key)}", stack(design, part, point)
+    return Chart(name, "points", title, caption, table, key, "performance", part.across)
+
+
+def _cloud(design: Design, key: str) -> Chart:
+    """For a key that never varies alone, as after a search."""
+    rows = design.order(list(design.scored), key)
+    mean, low, high = design.interval(design.scores[rows])
+    table = design.settings(rows).assign(performance=mean, low=low, high=high, is_joined=False)
+    caption = f"Each point is a configuration, and its other keys vary too. Bars: {design.describe_interval(rows)}."
+    title = f"Performance against {key_name(key)}"
+    return Chart(f"sensitivity_{key}", "cloud", title, caption, table, key, "performance")
+
+
+def _best_over_others(design: Design, key: str, keys: list[str]) -> Chart:
+    _, block = design.factorial(design.scored)
+    position = {row: i for i, row in enumerate(block.rows)}
+    across = "tau" if key != "tau" and "tau" in keys and len(keys) > 2 else None
+    tuned = [other for other in keys if other not in (key, across)]
+    rows, scores = [], []
+    for group in design.group(block.rows, across, key):
+        best, score = held_out_best(block.scores[[position[row] for row in group]])
+        rows.append(group[best])
+        scores.append(score)
+    mean, low, high = np.array(scores).T
+    table = design.settings(rows).assign(performance=mean, low=low, high=high, n=block.seeds // 2)
+    fixed = design.label(rows[0], [other for other in design.factors if other not in keys])
+    caption = (
+        f"With the best {listing([key_name(other) for other in tuned])} for each point, chosen on "
+        f"half the seeds. Bars: 95% t interval on the other half, n = {block.seeds // 2} runs."
+        + f" At {fixed}."
+        * bool(fixed)
+    )
+    title = f"Tuned performance against {key_name(key)}"
+    return Chart(f"tuned_{key}", "points", title, caption, table, key, "performance", across)
+
+
+def _findings(table: pd.DataFrame) -> list[Finding]:
+    findings = []
+    for key, rows in table.groupby("key", sort=False):
+        if len(rows) < 2:
+            continue
+        first, last = rows.iloc[0], rows.iloc[-1]
+        verb = "falls" if last["change_high"] < 0 else "rises" if last["change_low"] > 0 else None
+        change = with_interval(last["change"], last["change_low"], last["change_high"])
+        findings.append(
+            Finding(
+                f"From τ = {spell(first['tau'])} to {spell(last['tau'])}, sensitivity to "
+                f"{key_name(key)} {verb or 'is not shown to change'}: the mean shortfall from "
+                f"the best value changes by {change}.",
+                is_claim=verb is not None,
+            )
+        )
+    return findings
+
+
+def _shortfall_chart(table: pd.DataFrame) -> Chart:
+    caption = (
+        "Mean shortfall from the best value, which is chosen on other seeds; lower is easier to "
+        f"tune. Bars: 95% interval from resampling whole seeds, n = {table['n'].min()} or more."
+    )
+    shown = table.assign(key=table["key"].map(key_name))
+    title = "Does replay make tuning easier?"
+    return Chart("shortfall", "points", title, caption, shown, "tau", "sensitivity", panel="key")

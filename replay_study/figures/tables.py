@@ -1,0 +1,77 @@
+"""Write a table as CSV, Markdown or LaTeX. A user's text stays text in each."""
+
+import math
+import re
+from typing import Any
+
+import pandas as pd
+
+from replay_study.config.keys import spell
+from replay_study.wording import number
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "τ": r"$\tau$",
+    "γ": r"$\gamma$",
+    "×": r"$\times$",
+}
+
+
+def cell_texts(frame: pd.DataFrame) -> list[list[str]]:
+    """Row by row. Statistics are rounded, and config values are exact."""
+    columns = [[_text(value, column) for value in column.tolist()] for _, column in frame.items()]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """At full precision."""
+    safe = frame.rename(columns=_not_a_formula)
+    for name, column in safe.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            safe[name] = [_not_a_formula(value) for value in column.tolist()]
+    return str(safe.to_csv(index=False, lineterminator="\n"))
+
+
+def to_markdown(frame: pd.DataFrame) -> str:
+    def line(cells: Any) -> str:
+        escaped = (
+            re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", " ".join(cell.split())) for cell in cells
+        )
+        return f"| {' | '.join(escaped)} |\n"
+
+    rule = ["--:" if pd.api.types.is_numeric_dtype(kind) else "---" for kind in frame.dtypes]
+    return "".join(map(line, [frame.columns, rule, *cell_texts(frame)]))
+
+
+def to_latex(frame: pd.DataFrame) -> str:
+    """A `tabular` for the booktabs package."""
+
+    def line(cells: Any) -> str:
+        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + " \\\\\n"
+
+    align = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)
+    body = "".join(map(line, cell_texts(frame)))
+    head = f"\\begin{{tabular}}{{{align}}}\n\\toprule\n{line(frame.columns)}\\midrule\n"
+    return f"{head}{body}\\bottomrule\n\\end{{tabular}}\n"
+
+
+def _text(value: Any, column: pd.Series) -> str:
+    if column.dtype == object or isinstance(value, str):
+        return spell(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return "never" if value == math.inf else number(value)
+    return "" if value is pd.NA else f"{value:,}"
+
+
+def _not_a_formula(value: Any) -> str:
+    is_risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return "'" * is_risky + spell(value)

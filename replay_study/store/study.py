@@ -1,0 +1,205 @@
+"""Read a study. Its table of runs is read at once, and its logs only when they are asked for."""
+
+import copy
+import io
+import json
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from replay_study.config.keys import Tree, flatten, freeze, schema_fields, sort_key, swept_values
+from replay_study.config.schema import AgentConfig, RunConfig
+from replay_study.errors import UsageError
+from replay_study.statistics.curves import moving_average, returns_at
+from replay_study.store.index import Index, read_index
+from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
+from replay_study.store.shards import OUTCOME, SERIES, read_shard, split_lists
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_DETAILS = ["config_id", "source", "numerics", "stored_at"]
+_OFF = {
+    key: field.default
+    for key, field in schema_fields(RunConfig)
+    if not field.is_required() and field.default != {}
+}
+
+
+class Study:
+    """The runs in a study folder, or a selection of them.
+
+    `runs` has a row per run. `configs` maps each `config_id` to its dotted keys, `base` is the
+    base configuration in the same form, and `commands` lists what made the study.
+    """
+
+    def __init__(self, path: Path, manifest: Manifest | None, index: Index) -> None:
+        self.path, self._index = path, index
+        self.base = flatten(manifest.base) if manifest else {}
+        self.commands = manifest.commands if manifest else []
+        stored = index.runs.drop_columns(["shard", "row"]).to_pandas()
+        distinct = stored.drop_duplicates("config_id")
+        self._texts = dict(zip(distinct["config_id"], distinct["config"], strict=True))
+        self.configs = _flat_configs(self._texts)
+
+        order = pd.Index(list(self.configs)).get_indexer(stored["config_id"].astype(str))
+        rows = np.lexsort((stored["seed"], order))
+        stored = stored.take(rows).reset_index(drop=True)
+        stored = stored.astype({"config_id": str, "source": str, "status": str})
+        settings = pd.DataFrame(self.configs.values()).take(order[rows]).reset_index(drop=True)
+        parts = [stored[["run_id", "seed"]], settings, stored[[*OUTCOME, *_DETAILS]]]
+        self.runs: pd.DataFrame = pd.concat(parts, axis="columns")
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.path)!r}, {len(self.runs):,} runs)"
+
+    def select(self, conditions: Mapping[str, Any]) -> "Study":
+        """The runs whose columns have these values. A list allows any of its values."""
+        keep = np.ones(len(self.runs), bool)
+        for key, wanted in conditions.items():
+            if key not in self.runs:
+                raise UsageError(f"{key}: the study has no such key")
+            column = self.runs[key]
+            is_many = pd.api.types.is_list_like(wanted)
+            allowed = [freeze(value) for value in wanted] if is_many else [wanted]
+            if is_many and column.dtype == object:  # The list may itself be one value.
+                allowed.append(tuple(allowed))
+            keep &= column.isin(allowed).to_numpy() | (column.isna().to_numpy() & (None in allowed))
+        selection = copy.copy(self)
+        vars(selection).pop("episodes", None)
+        selection.runs = self.runs[keep].reset_index(drop=True)
+        kept = set(selection.runs["config_id"].unique())
+        selection.configs = {key: flat for key, flat in self.configs.items() if key in kept}
+        return selection
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """run_id, episode (from 0), end_step, length, return."""
+        frame = self._long_table("episode_")
+        by_run = frame.groupby("run_id", sort=False)["length"]
+        frame = frame.assign(episode=by_run.cumcount(), end_step=by_run.cumsum())
+        return frame[["run_id", "episode", "end_step", "length", "return"]]
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """run_id, step, td_loss, mean_q, dormant_share, sample_age."""
+        return self._long_table("diagnostic_")
+
+    @property
+    def evaluations(self) -> pd.DataFrame:
+        """run_id, step, return."""
+        return self._long_table("evaluation_")
+
+    def curves(self, points: int = 1000) -> pd.DataFrame:
+        """Each run's learning curve, with its seed and the keys that vary.
+
+        Under a step budget: the return of the episode that contains each of `points` evenly
+        spaced steps. Under an episode budget: the mean of the last 100 returns, by episode.
+        """
+        runs = self.runs.set_index("run_id")
+        frames = {}
+        for run_id, (lengths, returns) in self.logs("episode_length", "episode_return"):
+            if budget := self.configs[runs.at[run_id, "config_id"]]["steps"]:
+                steps = np.unique(np.linspace(0, budget, points + 1).round().clip(1)).astype(int)
+                curve = {"step": steps, "return": returns_at(lengths, returns, steps)}
+            else:
+                curve = {"episode": np.arange(len(returns)), "return": moving_average(returns)}
+            frames[run_id] = pd.DataFrame({"run_id": run_id, **curve})
+        if not frames:
+            return pd.DataFrame(columns=["run_id", "step", "return", "seed"])
+        curves = pd.concat([frames[run] for run in runs.index if run in frames], ignore_index=True)
+        return curves.join(runs[["seed", *self.swept]], on="run_id")
+
+    @property
+    def swept(self) -> list[str]:
+        """The config keys that differ between these runs."""
+        return list(swept_values(self.configs.values()))
+
+    def config(self, run_id: str) -> Tree:
+        """A run's full resolved config, nested as in `conf/`."""
+        run = self._one(run_id).runs.iloc[0]
+        return {**json.loads(self._texts[run["config_id"]]), "seed": int(run["seed"])}
+
+    def network(self, run_id: str) -> "nn.Module":
+        """A run's final online network, on the CPU and in evaluation mode."""
+        from replay_study.networks import build_network
+
+        saved = [table["network"][0].as_py() for table in self._one(run_id)._tables(["network"])]
+        if not any(saved):
+            raise UsageError(f"{run_id} has no saved network; run it with log.save_network=true")
+        arrays = dict(np.load(io.BytesIO(saved[0])))
+        *shape, actions = arrays.pop(".shape").tolist()
+        agent = AgentConfig.model_validate(self.config(run_id)["agent"])
+        return build_network(agent, tuple(shape), actions, arrays).eval()
+
+    def logs(self, *columns: str) -> Iterator[tuple[str, list[NDArray[Any]]]]:
+        """Each run's id and these list columns, a shard at a time and in no fixed order."""
+        for table in self._tables(list(columns)):
+            lists = (split_lists(table[name]) for name in columns)
+            for run_id, *arrays in zip(table["run_id"].to_pylist(), *lists, strict=True):
+                yield run_id, arrays
+
+    def _one(self, run_id: str) -> "Study":
+        selection = self.select({"run_id": run_id})
+        if selection.runs.empty:
+            raise UsageError(f"{run_id}: the study has no such run")
+        return selection
+
+    def _long_table(self, prefix: str) -> pd.DataFrame:
+        names = [name for name in SERIES if name.startswith(prefix)]
+        logs = dict(self.logs(*names))
+        ids = self.runs["run_id"][self.runs["run_id"].isin(logs)]
+        frame = {"run_id": ids.repeat([len(logs[run][0]) for run in ids]).reset_index(drop=True)}
+        for i, name in enumerate(names):
+            nothing = np.empty(0, SERIES[name].to_pandas_dtype())
+            frame[name.removeprefix(prefix)] = np.concatenate([nothing, *(logs[r][i] for r in ids)])
+        return pd.DataFrame(frame)
+
+    def _tables(self, columns: list[str]) -> Iterator[pa.Table]:
+        unread, index = set(self.runs["run_id"][self.runs["status"] != "failed"]), self._index
+        while unread:
+            places = index.runs.select(["run_id", "shard", "row"]).to_pandas()
+            places = places[places["run_id"].isin(unread)]
+            if len(places) < len(unread):
+                raise UsageError(f"{self.path} has lost runs since it was opened; load it again")
+            for shard, here in places.groupby("shard"):
+                try:
+                    table = read_shard(index.shards[shard], ["run_id", *columns])
+                except FileNotFoundError:  # A command has merged it into another.
+                    table = None
+                if table is None:
+                    index = read_index(self.path)
+                    break
+                unread.difference_update(here["run_id"].tolist())
+                yield table if len(here) == len(table) else table.take(here["row"].to_numpy())
+
+
+def open_study(path: str | os.PathLike[str], may_be_absent: bool = False) -> Study:
+    folder = Path(path).expanduser()
+    if not ((folder / MANIFEST).is_file() or (folder / "runs").is_dir() or may_be_absent):
+        raise UsageError(f"{folder} is not a study: it has no {MANIFEST}")
+    manifest = read_manifest(folder)
+    index = read_index(folder, ["seed", "config", *OUTCOME, *_DETAILS])
+    is_manifest_lost = manifest is None and bool(index.shards)
+    for file in index.damaged + [folder / MANIFEST] * is_manifest_lost:
+        message = f"{file} is damaged and was left out; repeat the study's command to mend it"
+        warnings.warn(message, stacklevel=3)
+    return Study(folder.absolute(), manifest, index)
+
+
+def _flat_configs(texts: Mapping[str, str]) -> dict[str, Tree]:
+    """Sorted by value. An option that is newer than a run was off in it."""
+    configs = {key: flatten(json.loads(text)) for key, text in texts.items()}
+    keys = dict.fromkeys([*(key for flat in configs.values() for key in flat), *_OFF])
+    filled = {i: {key: flat.get(key, _OFF.get(key)) for key in keys} for i, flat in configs.items()}
+    swept = swept_values(filled.values())
+    order = sorted(filled, key=lambda i: ([sort_key(filled[i][key]) for key in swept], i))
+    return {i: filled[i] for i in order}

@@ -1,0 +1,28 @@
+"""Numbers and lists, as they are written for people."""
+
+import math
+from collections.abc import Sequence
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def number(value: float) -> str:
+    size = abs(value)
+    if math.isnan(value):
+        return ""
+    if size >= 1e12 or size < 10:
+        return f"{value + 0.0:.3g}"
+    return f"{value:,.0f}" if size >= 10_000 else f"{value:.1f}"
+
+
+def with_interval(estimate: float, low: float, high: float) -> str:
+    if math.isnan(low):
+        return f"{number(estimate)} (no interval)"
+    return f"{number(estimate)} ({number(low)} to {number(high)})"
+
+
+def listing(items: Sequence[str]) -> str:
+    """a, b and c"""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -1,0 +1,59 @@
+"""Sweep on a local Ray instance, then on two nodes that are removed one after the other."""
+
+import os
+from pathlib import Path
+
+from scenario import GRID, QUICK, raise_loopback, stored, wait_until
+from support import ENVIRONMENT, command, start
+
+HERE = Path.cwd()
+
+
+def unroutable_packets():
+    """How often anything in this namespace has tried to reach another host."""
+    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
+    return int(values[names.index("OutNoRoutes")])
+
+
+def on_a_local_instance():
+    command(HERE, *QUICK, "executor=ray", "workers=2", "study=instance")
+    assert unroutable_packets() == 0
+
+
+def on_two_nodes():
+    Path("ray_bootstrap_config.yaml").write_text("{}")
+    quiet = {
+        "HOME": str(HERE),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    for environment in (os.environ, ENVIRONMENT):
+        environment.update(quiet)
+    del os.environ["PYTHONPATH"]  # The nodes cannot see the user's module.
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster(
+        initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
+    )
+    try:
+        nodes = [cluster.add_node(num_cpus=1) for _ in range(2)]
+        on_ray = ["executor=ray", f"executor.address='{cluster.address}'"]
+        sweep = start(HERE, *GRID, *on_ray, "study=cluster")
+        wait_until(lambda: stored("cluster") or sweep.poll() is not None)
+        cluster.remove_node(nodes[0], allow_graceful=False)
+        assert stored("cluster") < 40
+        _, errors = sweep.communicate(timeout=200)
+        assert sweep.returncode == 0, errors
+
+        cluster.remove_node(nodes[1])
+        printed = command(HERE, *QUICK, *on_ray, "executor.patience=2", status=2)
+        assert "no node could take a run for 2 s" in printed
+    finally:
+        cluster.shutdown()
+
+
+if __name__ == "__main__":
+    raise_loopback()
+    on_a_local_instance()
+    on_two_nodes()

@@ -1,0 +1,64 @@
+"""Shortcuts that the tests share."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from replay_study.config.compose import Composer
+from replay_study.planning.plan import make_plan
+from replay_study.training.train import Training
+
+ROOT = Path(__file__).parents[1]
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests/user")])}
+
+
+@cache
+def _composer():
+    return Composer()
+
+
+def plan_of(overrides):
+    return make_plan(_composer(), _composer().parse(overrides.split()))
+
+
+def config_of(overrides=""):
+    (entry,) = plan_of(overrides).entries
+    return entry.cell.config
+
+
+def training_of(overrides, seed=0):
+    plan = plan_of(overrides)
+    return Training(plan.entries[0].cell.config, seed, plan.command.log)
+
+
+def trained(overrides, seed=0):
+    with training_of(overrides, seed) as training:
+        training.advance(10**12)
+    return training
+
+
+def start(folder, *arguments, module="replay_study", **options):
+    """The real command line, running in `folder`."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.Popen(command, cwd=folder, **{"env": ENVIRONMENT, **pipes, **options})
+
+
+def command(folder, *arguments, status=0, **options):
+    """Its output and its errors, once it has ended with this status."""
+    process = start(folder, *arguments, **options)
+    out, errors = process.communicate(timeout=300)
+    assert process.returncode == status, errors
+    return out + errors
+
+
+def assert_same_results(study, expected):
+    """To the bit, in every column but the clock's."""
+    clock = ["seconds", "stored_at"]
+    pair = [each.runs.drop(columns=clock) for each in (study, expected)]
+    pd.testing.assert_frame_equal(*pair, check_exact=True)
+    pd.testing.assert_frame_equal(study.episodes, expected.episodes, check_exact=True)

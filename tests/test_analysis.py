@@ -1,0 +1,221 @@
+"""Findings on studies whose truth is planted, awkward ones included."""
+
+import math
+
+import numpy as np
+import pytest
+from synthetic import planted
+
+import replay_study
+from replay_study import UsageError, analysis
+from replay_study.analysis import Options, analyse, designs
+
+FACTORIAL = "tau=1,4 optimizer.lr=1e-4,1e-3,1e-2 replay.batch_size=16,32,64 seeds=20"
+
+
+def replay_eases_tuning(config, noise):
+    """The best learning rate is 0.001, a wrong one costs τ = 1 more, and the batch does nothing."""
+    mistuned = abs(math.log10(config["optimizer.lr"]) + 3)
+    return -300 + 20 * config["tau"] - mistuned * 240 / config["tau"] + 10 * noise
+
+
+def sections(study, **options):
+    return [section for part in analyse(study, Options(**options)) for section in part.sections]
+
+
+def prose(study):
+    lines = [[f.text for f in s.findings] + s.cautions + s.notes for s in sections(study)]
+    return " ".join(line for some in lines for line in some)
+
+
+def charts(study):
+    return {chart.name: chart for section in sections(study) for chart in section.charts}
+
+
+def test_planted_effects_are_found():
+    study = planted(FACTORIAL, replay_eases_tuning)
+    (design,) = designs(study)
+    shares = analysis.variance_table(design)
+    assert set(shares["source"][shares["found"]]) == {"τ", "learning rate", "τ × learning rate"}
+
+    sensitivity = analysis.sensitivity_table(design).set_index(["key", "tau"])
+    assert list(sensitivity["sensitivity"]["optimizer.lr"]) == pytest.approx([160, 40], abs=8)
+    assert "sensitivity to learning rate falls" in prose(study)
+    assert "sensitivity to batch size is not shown to change" in prose(study)
+
+    best = analysis.contenders(design)
+    assert set(zip(best["tau"], best["optimizer.lr"], strict=True)) == {(4, 1e-3)}
+    assert best["chance_of_best"].sum() == pytest.approx(1)
+    assert all(edge.startswith("τ") and "learning rate" not in edge for edge in best["edge"])
+
+    verdicts = analysis.compare(design).groupby(["tau", "optimizer.lr"])["verdict"].agg(set)
+    assert (verdicts[4, 1e-3], verdicts[1, 1e-2], verdicts[1, 1e-3]) == (
+        {"better"},
+        {"worse"},
+        {"equivalent"},
+    )
+    efficient = analysis.frontier(design).query("efficient")
+    assert set(efficient["optimizer.lr"]) == {1e-3}
+
+    drawn = charts(study)
+    assert list(drawn["tuned_tau"].table["performance"]) == pytest.approx([-280, -220], abs=10)
+    assert list(drawn["heatmap_tau_optimizer.lr"].table["performance"]) == pytest.approx(
+        [-520, -280, -520, -280, -220, -280], abs=5
+    )
+
+
+def test_the_summary_counts_and_averages_as_pandas_does():
+    def status(config, seed):
+        return (
+            {0: "failed", 1: "diverged"}.get(seed, "completed")
+            if config["tau"] == 4
+            else "completed"
+        )
+
+    study = planted("tau=1,4 seeds=9", status=status)
+    (design,) = designs(study, Options(threshold=0))
+    table, scores = analysis.summarise(design), study.runs.groupby("tau")["performance"]
+    assert table[["n", "diverged", "failed"]].to_numpy().tolist() == [[9, 0, 0], [8, 1, 1]]
+    np.testing.assert_allclose(
+        table[["mean", "median", "worst"]], scores.agg(["mean", "median", "min"])
+    )
+    reached = scores.agg(lambda values: (values >= 0).sum())
+    assert list(table["reached"]) == list(reached) == list(table["n"] - table["never_reached"])
+    assert list(table["steps_to_threshold"]) == [
+        500 if 2 * r > n else np.inf for r, n in zip(reached, table["n"], strict=True)
+    ]
+    assert "1 run failed" in prose(study)
+    assert "1 run diverged" in prose(study)
+
+
+def test_bands_are_named_and_right():
+    study = planted("seeds=30")
+    scores, drawn = study.runs["performance"], charts(study)
+    half = 2.04523 * scores.sem()
+    band = drawn["learning_curves"].table[["return", "low", "high"]].iloc[-1]
+    assert list(band) == pytest.approx([scores.mean(), scores.mean() - half, scores.mean() + half])
+    band = drawn["tolerance_median"].table[["return", "low", "high"]].iloc[-1]
+    assert list(band) == [sorted(scores)[14], scores.min(), scores.max()]
+    assert "81.6% confidence, n = 30 runs" in drawn["tolerance_mean"].caption
+
+
+def test_the_baseline_is_the_base_config_or_the_users_choice():
+    study = planted("tau=0.5,1,4 optimizer.lr=0.01,0.1 seeds=3")
+    assert [d.label(d.baseline) for d in designs(study)] == ["τ = 1, learning rate = 0.01"]
+    (design,) = designs(study, Options(baseline={"optimizer.lr": 0.1}))
+    assert design.label(design.baseline) == "τ = 1, learning rate = 0.1"
+    with pytest.raises(UsageError, match="baseline tau=3"):
+        designs(study, Options(baseline={"tau": 3}))
+
+
+def test_configurations_are_never_pooled_on_a_slice():
+    table = charts(planted(FACTORIAL, replay_eases_tuning))["sensitivity_replay.batch_size"].table
+    assert list(table["n"]) == [20] * 6
+    assert list(table["performance"]) == pytest.approx([-280] * 3 + [-220] * 3, abs=8)
+
+
+def test_environments_and_numerics_are_never_pooled(monkeypatch):
+    overrides = "env=cart_pole,acrobot tau=1,4 seeds=5"
+    planted(overrides)
+    for module in ("planning.identity", "store.shards"):
+        monkeypatch.setattr(f"replay_study.{module}.NUMERICS_VERSION", 2)
+    parts = designs(planted(overrides))
+    assert [design.name for design in parts] == [
+        f"{env}, numerics {version}" for env in ("acrobot", "cart_pole") for version in (1, 2)
+    ]
+    assert {design.scores.shape for design in parts} == {(2, 5)}
+
+
+def test_a_one_at_a_time_study_says_why_it_has_no_interactions():
+    planted("study=s tau=1,2,4 seeds=5")
+    study = planted("study=s optimizer.lr=1e-4,1e-2 seeds=5")
+    assert "Interactions are absent" in prose(study)
+    assert "The best over the other keys is absent" in prose(study)
+    assert len(charts(study)["sensitivity_optimizer.lr"].table) == 3
+
+
+def test_the_presets_get_the_papers_figures():
+    first = charts(planted("experiment=replay_frequency seeds=4"))
+    for key, values in {
+        "optimizer.lr": 4,
+        "replay.batch_size": 8,
+        "replay.capacity": 8,
+        "target.period": 6,
+    }.items():
+        assert first[f"sensitivity_{key}"].table["tau"].value_counts().to_dict() == {
+            1: values,
+            4: values,
+        }
+    assert len(first["performance_by_tau"].table) == 6
+    second = charts(planted("experiment=cartpole_hyperparameters seeds=4"))
+    sizes = {"replay.capacity": 5, "agent.gamma": 22, "optimizer.lr": 6, "replay.batch_size": 7}
+    assert {key: len(second[f"sensitivity_{key}"].table) for key in sizes} == sizes
+    assert {"curves_by_optimizer.schedule", "curves_by_replay.batch_growth"} < set(second)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "options", "expected"),
+    [
+        ("", {}, "there are no intervals"),
+        ("tau=1,4 optimizer.lr=0.1,1", {}, "there are no intervals"),
+        (
+            "tau=1,4 seeds=12",
+            {"skip": lambda c, seed: c["tau"] == 4 and seed > 4},
+            "from 5 to 12 runs",
+        ),
+        (
+            "tau=1,4 seeds=8",
+            {"skip": lambda c, seed: (c["tau"] == 4) == (seed > 3)},
+            "shares two seeds",
+        ),
+        (
+            FACTORIAL,
+            {"skip": lambda c, seed: c["tau"] == 1 and c["replay.batch_size"] == 16},
+            "12 of its 15",
+        ),
+        (FACTORIAL, {"score": lambda c, noise: -2000.0}, "17 equivalent"),
+        ("tau=1,4 seeds=5", {"status": lambda c, seed: "diverged"}, "10 runs diverged"),
+        (
+            "tau=1,4 seeds=5",
+            {"status": lambda c, seed: "failed" if c["tau"] == 1 else "completed"},
+            "5 runs failed",
+        ),
+        (
+            "env=acrobot,cart_pole seeds=2",
+            {"status": lambda c, seed: "failed" if c["env"] == "acrobot" else "completed"},
+            "2 runs failed",
+        ),
+        (
+            "tau=1,4 seeds=5",
+            {"score": lambda c, noise: math.nan if noise > 1 else noise},
+            "no finite return",
+        ),
+        (
+            "target=hard,soft agent.hidden=[8],[8,8] seeds=5",
+            {},
+            "hidden layers = [8], target rule = hard",
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_awkward_studies(overrides, options, expected):
+    study = planted(overrides, **options)
+    text = prose(study)
+    assert expected in text
+    assert "nan" not in text.split()
+    assert not any(finding.is_claim for section in sections(study) for finding in section.findings)
+
+
+def test_a_study_without_a_result_says_so():
+    with pytest.raises(UsageError, match="no run with a result"):
+        analyse(planted("seeds=2", status=lambda config, seed: "failed"))
+
+
+def test_diagnostics_are_drawn_when_they_were_logged():
+    study = replay_study.run(
+        "tau=1,2 steps=3000 seeds=2 workers=1 log.diagnostics_every=1000 log.evaluate_every=1500"
+    )
+    drawn = charts(study)
+    assert {"td_loss", "mean_q", "dormant_share", "sample_age", "evaluation"} < set(drawn)
+    expected = study.select({"tau": 2}).diagnostics.groupby("step")["mean_q"].mean().dropna()
+    np.testing.assert_allclose(drawn["mean_q"].table.query("tau == 2")["mean Q value"], expected)
