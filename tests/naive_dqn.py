@@ -135,9 +135,8 @@ class NaiveDqn:
     @torch.no_grad()
     def td_target(self, position):
         agent, total, discount = self.config.agent, 0.0, 1.0
-        for _, _, reward, following, is_terminal, is_last in self.history[position:][
-            : agent.n_step
-        ]:
+        for transition in self.history[position : position + agent.n_step]:
+            _, _, reward, following, is_terminal, is_last = transition
             total, discount = total + discount * reward, discount * agent.gamma * (not is_terminal)
             if is_last:
                 break

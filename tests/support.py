@@ -51,7 +51,10 @@ def start(folder, *arguments, module="replay_study", **options):
 def command(folder, *arguments, status=0, **options):
     """Its output and its errors, once it has ended with this status."""
     process = start(folder, *arguments, **options)
-    out, errors = process.communicate(timeout=300)
+    try:
+        out, errors = process.communicate(timeout=120)
+    finally:
+        process.terminate()
     assert process.returncode == status, errors
     return out + errors
 

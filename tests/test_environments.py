@@ -71,7 +71,7 @@ def test_starts_are_spread_as_in_gymnasium(name):
 def test_a_run_through_gymnasium_equals_the_compiled_one(name):
     shared = "steps=3000 env.max_episode_steps=300"
     wrapped = (
-        f"env=gymnasium env.id=toys:SameStarts-v0 env.kwargs.name={NAMES[name]} env.kwargs.seed=0"
+        f"env=gymnasium env.id=toys:SameStarts-v0 env.kwargs.name={NAMES[name]}"
     )
     ours, theirs = trained(f"env={name} {shared}"), trained(f"{wrapped} {shared}")
     np.testing.assert_equal(ours.outcome().series, theirs.outcome().series)

@@ -85,7 +85,8 @@ def test_the_disk_cache_is_used_but_never_stale(tmp_path):
         "from replay_study.jit import Struct, compiled\nfrom callee import answer\n"
         "class Asker(Struct):\n    @compiled\n    def ask(self) -> int:\n        return answer()\n"
     )
-    script = "import caller; a = caller.Asker(); print(a.ask(), len(a._code['ask'].owner.stats.cache_hits))"
+    script = "import caller; a = caller.Asker()\n"
+    script += "print(a.ask(), len(a._code['ask'].owner.stats.cache_hits))"
 
     def answer_and_hits(answer):
         callee = (

@@ -64,8 +64,9 @@ def test_the_defaults_are_study_1():
         "agent.gamma": 0.99, "agent.hidden": (32, 32), "agent.loss": "mse",
         "agent.epsilon.start": 1, "agent.epsilon.end": 0.1, "agent.epsilon.decay": 0.999,
         "replay.capacity": 4000, "replay.batch_size": 32, "replay.start": 1024,
-        "optimizer": "adam", "optimizer.lr": 0.001, "optimizer.beta1": 0.9, "optimizer.beta2": 0.999,
-        "optimizer.eps": 1e-8, "target": "hard", "target.period": 128, "learner": "fused",
+        "optimizer": "adam", "optimizer.lr": 0.001, "optimizer.beta1": 0.9,
+        "optimizer.beta2": 0.999, "optimizer.eps": 1e-8,
+        "target": "hard", "target.period": 128, "learner": "fused",
     }  # fmt: skip
     assert flatten(config_of().model_dump()).items() >= stated.items()
 
@@ -198,7 +199,14 @@ def test_bad_input_is_refused_before_any_work(overrides, message):
     assert not Path("multirun").exists()
 
 
-PRESET = "# @package _global_\ndefaults:\n  - override /target: burst\nsteps: 1e5\nsweeps:\n  a:\n    - tau=1,4\n"
+PRESET = """# @package _global_
+defaults:
+  - override /target: burst
+steps: 1e5
+sweeps:
+  a:
+    - tau=1,4
+"""
 
 
 @pytest.mark.parametrize(

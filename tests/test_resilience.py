@@ -13,6 +13,7 @@ from support import assert_same_results, command, start
 
 import replay_study
 from replay_study.store import writer
+from replay_study.store.index import read_index
 from replay_study.store.shards import list_shards
 
 GRID = ["tau=1,2,4", "steps=12000", "seeds=40", "workers=2"]
@@ -29,18 +30,18 @@ def assert_whole(expected):
     assert sorted(pd.read_parquet(RUNS)["run_id"]) == sorted(expected.runs["run_id"])
 
 
-def wait_for_a_new_shard(process):
-    before, deadline = set(list_shards(RUNS)), time.monotonic() + 120
-    while set(list_shards(RUNS)) <= before and process.poll() is None:
+def wait_for_more_runs(process, before):
+    deadline = time.monotonic() + 120
+    while len(read_index(RUNS.parent).runs) <= before and process.poll() is None:
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.05)
 
 
 def test_kills_at_random_moments_change_nothing(tmp_path, undisturbed):
     moments, stored = random.Random(0), []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGKILL, signal.SIGKILL):
         process = start(tmp_path, *GRID, "study=s", start_new_session=True)
-        wait_for_a_new_shard(process)
+        wait_for_more_runs(process, max(stored, default=0))
         time.sleep(moments.uniform(0, 0.3 if len(stored) < 3 else 3))
         if process.poll() is None:  # A terminal sends Ctrl-C to the whole group.
             (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)

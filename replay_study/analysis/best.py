@@ -54,7 +54,8 @@ def best_section(design: Design) -> Section | None:
         return section
     if left_out := len(design.scored) - len(block.rows):
         section.cautions.append(
-            f"The search for the best leaves out {count(left_out, 'configuration')} with missing seeds."
+            f"The search for the best leaves out {count(left_out, 'configuration')} "
+            "with missing seeds."
         )
     table = contenders(design)
     row, pick = next(table[table["chosen"]].iterrows())
@@ -76,7 +77,8 @@ def best_section(design: Design) -> Section | None:
     else:
         section.findings.append(
             Finding(
-                f"None is shown to be best: over all seeds {name} leads, but one rival by only {gap}."
+                f"None is shown to be best. Over all seeds {name} leads, "
+                f"but its lead over one rival is {gap}."
             )
         )
     caption = (

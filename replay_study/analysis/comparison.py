@@ -112,7 +112,8 @@ def _chart(design: Design, table: pd.DataFrame) -> Chart:
     shown, half = table, MOST_BARS // 2
     caption = (
         f"Bars: paired t intervals that hold together at 95%, n = {table['n'].min()}"
-        f"{' or more' * int(table['n'].nunique() > 1)} seeds. The baseline is {design.label(design.baseline)}."
+        f"{' or more' * int(table['n'].nunique() > 1)} seeds. "
+        f"The baseline is {design.label(design.baseline)}."
     )
     if len(table) > MOST_BARS:
         shown = pd.concat([table.head(half), table.tail(half)])

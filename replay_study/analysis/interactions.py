@@ -82,9 +82,10 @@ def _findings(table: pd.DataFrame, scope: str) -> list[Finding]:
     start = f"{scope}the" if scope else "The"
     if found.empty:
         return [Finding(f"{start} variance is not shown to depend on any key: {seed}.")]
+    largest = shares(found.head(MOST_NAMED))
     findings = [
         Finding(
-            f"{start} variance is due to {shares(found.head(MOST_NAMED))}, against {seed}.", True
+            f"{start} variance is due to {largest}, against {seed}.", True
         )
     ]
     if is_pair.any():

@@ -102,7 +102,7 @@ def _cloud(design: Design, key: str) -> Chart:
     rows = design.order(list(design.scored), key)
     mean, low, high = design.interval(design.scores[rows])
     table = design.settings(rows).assign(performance=mean, low=low, high=high, is_joined=False)
-    caption = f"Each point is a configuration, and its other keys vary too. Bars: {design.describe_interval(rows)}."
+    caption = f"Other keys vary between the points too. Bars: {design.describe_interval(rows)}."
     title = f"Performance against {key_name(key)}"
     return Chart(f"sensitivity_{key}", "cloud", title, caption, table, key, "performance")
 

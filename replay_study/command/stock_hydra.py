@@ -1,4 +1,4 @@
-"""Hand a command to Hydra itself: for its help and listings, or for a launcher or sweeper plugin."""
+"""Hand a command to Hydra itself: for help and listings, or for a launcher or sweeper."""
 
 import statistics
 import sys

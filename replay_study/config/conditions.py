@@ -1,4 +1,4 @@
-"""Keys that matter only under some choice. Given to a sweep that never makes it, they are refused."""
+"""Keys that matter only under some choice. If no run makes it, they are refused."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -89,6 +89,6 @@ class Usage:
 
 def refuse_missing(tree: Tree) -> None:
     for key, condition in CONDITIONS.items():
-        if key not in _OPTIONAL and get(tree, key) is None:
-            if condition.holds(get(tree, condition.on)):
-                raise UsageError(f"{key}: needs a value {condition.phrase}")
+        is_needed = key not in _OPTIONAL and condition.holds(get(tree, condition.on))
+        if is_needed and get(tree, key) is None:
+            raise UsageError(f"{key}: needs a value {condition.phrase}")

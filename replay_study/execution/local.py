@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from collections import deque
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import cast
 
@@ -19,7 +20,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 class _Worker:
-    """Not a fork, which is unsafe beside threads, and not `spawn`, which reruns the user's script."""
+    """Not a fork, which is unsafe beside threads, nor `spawn`, which reruns the user's script."""
 
     def __init__(self) -> None:
         self.connection, far_end = Pipe()
@@ -41,10 +42,8 @@ class _Worker:
 
     def give(self, runs: list[Run]) -> None:
         self.runs.extend(runs)
-        try:
+        with suppress(ConnectionError):  # `receive` will report its end.
             self.connection.send(runs)
-        except ConnectionError:
-            pass  # `receive` will report its end.
 
     def receive(self) -> Result | Progress:
         message = self.connection.recv()

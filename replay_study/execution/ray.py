@@ -112,6 +112,8 @@ def _start(cpus: int, home: Path) -> None:
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     for_tasks = ONE_THREAD | {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(sys.path)}
+    token = os.environ.get("RAY_AUTH_TOKEN_PATH", home / ".ray" / "auth_token")
+    for_tasks["RAY_AUTH_TOKEN_PATH"] = str(token)  # Ray leaves it in the HOME that it was given.
     for_ray = {
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),

@@ -8,7 +8,7 @@ from replay_study.store.shards import list_shards
 
 
 class Stamp:
-    """A digest of the runs, the options and this package's source, then the files drawn from them."""
+    """A digest of the runs, the options and this package, and the files drawn from them."""
 
     def __init__(self, study: Path, options: object) -> None:
         self._study, self._file = study, study / "figures" / ".stamp"

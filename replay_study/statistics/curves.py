@@ -1,5 +1,6 @@
 """Learning curves, from each run's episode lengths and returns."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def thin(x: Array, *lines: Array) -> Array:
         return np.arange(len(x))
     edges = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], BINS + 1)))
     kept = {0, len(x) - 1}
-    for start, end in zip(edges[:-1], edges[1:], strict=True):
+    for start, end in pairwise(edges):
         for line in lines:
             kept.update((start + line[start:end].argmin(), start + line[start:end].argmax()))
     return np.array(sorted(kept))

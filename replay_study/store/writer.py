@@ -67,7 +67,7 @@ def open_for_writing(
         manifest = read_manifest(study)
         if manifest is None and (study / MANIFEST).exists():
             say(
-                f"{study / MANIFEST} is damaged. It is now in {_set_aside(study, study / MANIFEST)}."
+                _set_aside(study, study / MANIFEST)
             )
         manifest = manifest or Manifest(format=FORMAT_VERSION, base=base, commands=[])
         for leftover in (*study.glob(f".*{PARTIAL}"), *study.glob(f"runs/.*{PARTIAL}")):
@@ -82,7 +82,7 @@ def _tidy(study: Path, say: Callable[[str], None]) -> None:
     """Merge small shards and drop superseded rows, so that the files hold each run once."""
     index = read_index(study)
     for path in index.damaged:
-        say(f"{path} is damaged. It is now in {_set_aside(study, path)}, and its runs are redone.")
+        say(f"{_set_aside(study, path)} Its runs count as missing.")
     shard, row = (index.runs[name].to_numpy() for name in ("shard", "row"))
     bounds = np.searchsorted(shard, np.arange(len(index.shards) + 1))
     untidy: dict[Path, Any] = {}
@@ -94,7 +94,7 @@ def _tidy(study: Path, say: Callable[[str], None]) -> None:
 
 
 def _merge(rows_by_shard: dict[Path, Any]) -> list[Path]:
-    """Rewrite shards as fewer, with the rows given or all. A crash leaves duplicates, never gaps."""
+    """Rewrite shards as fewer, with these rows or all. A crash leaves duplicates, never gaps."""
     groups: list[list[Path]] = [[]]
     filled = 0
     for path in rows_by_shard:
@@ -123,11 +123,11 @@ def _is_small(path: Path) -> bool:
     return path.stat().st_size < FULL_SHARD_BYTES
 
 
-def _set_aside(study: Path, path: Path) -> Path:
+def _set_aside(study: Path, path: Path) -> str:
     folder = study / "damaged"
     folder.mkdir(exist_ok=True)
     path.replace(folder / path.name)
-    return folder
+    return f"{path} is damaged, and is now in {folder}."
 
 
 @contextmanager

@@ -94,7 +94,7 @@ class SameStarts(gymnasium.Wrapper):
         return np.float32(self.env.state), {}
 
 
-def same_starts(name, seed):
+def same_starts(name, seed=0):
     return SameStarts(name, seed)
 
 

@@ -1,0 +1,1 @@
+"""Measurements of speed. Run them on a quiet machine with `make bench`."""
