@@ -24,7 +24,7 @@ bench: install .venv-peers/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 papers: install
-	$(BIN)/python -m papers $(ARGS)
+	$(BIN)/python -m docs.scripts.papers $(ARGS)
 
 install: .venv/installed
 

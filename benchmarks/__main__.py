@@ -40,7 +40,9 @@ def main() -> None:
     print(f"CPU: {get_host_cpu_name()} with {widest or 'no wide vectors'}, {os.cpu_count()} cores")
     with one_core():
         if "updates" in options.parts:
-            print(to_markdown(updates.time_cells(options.cells, options.peers, options.peer_python)))
+            print(
+                to_markdown(updates.time_cells(options.cells, options.peers, options.peer_python))
+            )
             print(f"The loop adds {engine.python_step_overhead() * 1e6:.2f} µs to a Python step\n")
         if "builds" in options.parts:
             print(to_markdown(updates.time_builds(options.rival)))

@@ -40,7 +40,7 @@ def time_commands() -> pd.DataFrame:
 
 
 def time_full_grid() -> pd.DataFrame:
-    """A tenth of the grid, then all of it: real runs of 20 steps, and made-up ones of full length."""
+    """A tenth of the grid, then all: real runs of 20 steps, and made-up ones of full length."""
     rows = []
     for seeds in (3, 30):
         with TemporaryDirectory() as folder:
@@ -51,10 +51,12 @@ def time_full_grid() -> pd.DataFrame:
                 "load": _load("tiny"),
                 "figures, with full-length logs": "-m replay_study.figures multirun/long",
             }
-            rows += [_run(folder, f"{9216 * seeds:,} runs: {k}", v, {}) for k, v in commands.items()]
+            rows += [
+                _run(folder, f"{9216 * seeds:,} runs: {k}", v, {}) for k, v in commands.items()
+            ]
             tiny = replay_study.load(Path(folder, "multirun/tiny"))
             files = sum(path.is_file() for path in tiny.path.rglob("*"))
-            print(f"{len(tiny.runs):,} runs in {files} files; {tiny.runs['seconds'].sum():.0f} s of training")
+            print(f"{len(tiny.runs):,} runs in {files} files")
     return pd.DataFrame(rows)
 
 
@@ -71,8 +73,15 @@ def _run(folder: str, name: str, arguments: str, settings: dict[str, str]) -> di
     command = [sys.executable, "-Sc", measure, sys.executable, *arguments.split()]
     started = time.perf_counter()
     printed = subprocess.check_output(command, cwd=folder, env=os.environ | settings, text=True)
-    seconds, per_megabyte = time.perf_counter() - started, 1e6 if sys.platform == "darwin" else 976.6
-    return {"command": name, "seconds": seconds, "MB": round(int(printed.split()[-1]) / per_megabyte)}
+    seconds, per_megabyte = (
+        time.perf_counter() - started,
+        1e6 if sys.platform == "darwin" else 976.6,
+    )
+    return {
+        "command": name,
+        "seconds": seconds,
+        "MB": round(int(printed.split()[-1]) / per_megabyte),
+    }
 
 
 def _invent_study(overrides: str) -> None:
@@ -88,8 +97,9 @@ def _invent_study(overrides: str) -> None:
             lengths = lengths[: np.searchsorted(lengths.cumsum(), config.steps) + 1]
             score = float(-(lengths**2).sum() / lengths.sum())
             series = {"episode_length": lengths, "episode_return": -1.0 * lengths}
-            samples = int(config.steps * config.tau * config.replay.batch_size)
-            writer.add(Result(run, Outcome("completed", score, score, samples=samples, series=series)))
+            updates = int(config.steps * config.tau)
+            work = updates, updates * config.replay.batch_size
+            writer.add(Result(run, Outcome("completed", score, score, *work, series=series)))
             if count % 2000 == 0:
                 writer.flush()
         writer.flush()

@@ -66,7 +66,9 @@ def multiply_adds(work: dict[str, Any]) -> int:
     """Per update: what the engine cannot avoid. That leaves out every target value it may keep."""
     first, *rest = [below * above for below, above in pairwise(work["widths"][:-1])]
     forward = first + sum(rest) + work["widths"][-2]
-    return work["batch"] * (3 * forward - first + (forward if work["rate"] and work["tau"] <= 1 else 0))
+    return work["batch"] * (
+        3 * forward - first + (forward if work["rate"] and work["tau"] <= 1 else 0)
+    )
 
 
 class Peak(Struct):

@@ -18,6 +18,8 @@ class Cell(NamedTuple):
     config: RunConfig
     source: str
     """A hash of the user's own modules that the config names, if any."""
+    registration: bytes | None = None
+    """A pickled Gymnasium spec, for a worker in which the environment is not registered."""
 
 
 class Run(NamedTuple):

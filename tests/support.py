@@ -13,7 +13,8 @@ from replay_study.planning.plan import make_plan
 from replay_study.training.train import Training
 
 ROOT = Path(__file__).parents[1]
-ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests/user")])}
+_PATHS = [str(ROOT / folder) for folder in (".", "tests", "tests/user")]
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(_PATHS)}
 
 
 @cache

@@ -13,7 +13,7 @@ EPISODES = 20
 
 def planted(overrides, score=None, skip=lambda config, seed: False, status=None, stream=0):
     """Every episode of a run returns `score(config, noise)`, where noise is standard normal."""
-    overrides = f"steps={EPISODES * 50} {overrides}"
+    overrides = f"steps={EPISODES * 50} replay.start=0 {overrides}"
     plan, rng = plan_of(overrides), np.random.default_rng(stream)
     with open_for_writing(plan.path, plan.base, overrides.split(), print):
         writer = Writer(plan.path / "runs")
@@ -23,9 +23,10 @@ def planted(overrides, score=None, skip=lambda config, seed: False, status=None,
                 noise = rng.normal()
                 value = score(config, noise) if score else noise
                 series = {"episode_length": [50] * EPISODES, "episode_return": [value] * EPISODES}
-                samples = int(1000 * config["tau"] * config["replay.batch_size"])
+                updates = int(config["tau"] * (1000 + seed))
+                samples = updates * config["replay.batch_size"]
                 state = status(config, seed) if status else "completed"
-                outcome = Outcome(state, value, value, samples=samples, series=series)
+                outcome = Outcome(state, value, value, updates, samples, series=series)
                 outcome = Outcome(state, error="it broke") if state == "failed" else outcome
                 writer.add(Result(Run(entry.cell, seed, plan.command.log), outcome))
         writer.flush()

@@ -3,12 +3,14 @@
 import shutil
 from pathlib import Path
 
+import gymnasium
 import pandas as pd
 import pytest
 import yaml
 from support import ENVIRONMENT, ROOT, assert_same_results, command
 
 import replay_study
+from replay_study.analysis import designs
 
 GRID = ["tau=1,4", "steps=3000", "env=cart_pole"]
 STUDY = "multirun/cart_pole-tau-steps3000"
@@ -87,6 +89,21 @@ def test_a_script_needs_no_main_guard(tmp_path):
     script = "import replay_study\nprint(len(replay_study.run('steps=10 seeds=4 workers=2').runs))"
     Path("script.py").write_text(script)
     assert "\n4\n" in command(tmp_path, module="script")
+
+
+def test_an_environment_registered_here_reaches_the_workers_as_it_is_now(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    source = (
+        "from toys import Chain\nclass Paid(Chain):\n    def step(self, action):\n"
+        "        return 0, {}, True, False, dict()\n"
+    )
+    spec = gymnasium.envs.registration.EnvSpec("Paid-v0", "paid:Paid", max_episode_steps=5)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    for reward in (1, 20):
+        Path("paid.py").write_text(source.format(reward))
+        study = replay_study.run("env=gymnasium env.id=Paid-v0 steps=10")
+    assert sorted(study.runs["performance"]) == [1, 20]
+    assert len(designs(study)) == 2
 
 
 def test_the_joblib_launcher_is_used(tmp_path):

@@ -70,9 +70,7 @@ def test_starts_are_spread_as_in_gymnasium(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_run_through_gymnasium_equals_the_compiled_one(name):
     shared = "steps=3000 env.max_episode_steps=300"
-    wrapped = (
-        f"env=gymnasium env.id=toys:SameStarts-v0 env.kwargs.name={NAMES[name]}"
-    )
+    wrapped = f"env=gymnasium env.id=toys:SameStarts-v0 env.kwargs.name={NAMES[name]}"
     ours, theirs = trained(f"env={name} {shared}"), trained(f"{wrapped} {shared}")
     np.testing.assert_equal(ours.outcome().series, theirs.outcome().series)
     # Gymnasium takes the sines of Acrobot's first observation in float32, and we in float64.
@@ -97,7 +95,8 @@ def test_any_space_is_flattened_as_gymnasium_does(kind):
 
 def test_images_keep_their_shape_and_dtype_for_your_own_network():
     training = trained(
-        "env=gymnasium env.id=toys:Spaces-v0 env.kwargs.kind=image agent.network=toys:noisy_network "
+        "env=gymnasium env.id=toys:Spaces-v0 env.kwargs.kind=image "
+        "agent.network=toys:noisy_network "
         "steps=20 env.max_episode_steps=20 replay.start=5 replay.capacity=20"
     )
     shown = np.array(training.loop.env.env.unwrapped.shown[:20])
@@ -107,6 +106,6 @@ def test_images_keep_their_shape_and_dtype_for_your_own_network():
 
 def test_an_environment_that_we_did_not_write_is_learned():
     outcome = trained(
-        "env=gymnasium env.id=CliffWalking-v1 env.max_episode_steps=100 steps=20000"
+        "env=gymnasium env.id=CliffWalking-v1 env.max_episode_steps=100 steps=2e4"
     ).outcome()
     assert outcome.final_performance > 0.3 * outcome.series["episode_return"][:10].mean()

@@ -170,16 +170,21 @@ import zlib, support
 for overrides in "steps=4000 tau=2", "steps=1500 agent.hidden=[33,7,50] replay.batch_size=67":
     print(zlib.crc32(support.trained(overrides).agent.learner.online))
 """
+BUILDS = {
+    "host": ({}, ""),
+    "AVX2": ({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}, ""),
+    "AVX-512's tiles": (
+        {"NUMBA_CACHE_DIR": "cache"},
+        "from replay_study.jit import matrices; matrices.cpu_features = lambda: {'avx512f'}",
+    ),
+}
 
 
 @pytest.mark.skipif("fma" not in cpu_features(), reason="needs an x86 CPU with fused multiply-add")
-@pytest.mark.parametrize("features", [None, "+avx,+avx2,+fma"], ids=["host", "avx2"])
-def test_numerics_are_pinned_and_the_same_on_every_cpu(features):
+@pytest.mark.parametrize("build", BUILDS)
+def test_numerics_are_pinned_and_the_same_on_every_cpu(build):
     """If this fails after a change to the engine, raise NUMERICS_VERSION with the new numbers."""
-    target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features} if features else {}
-    path = f"{ENVIRONMENT['PYTHONPATH']}:{__file__.rpartition('/')[0]}"
-    environment = ENVIRONMENT | target | {"PYTHONPATH": path}
-    printed = subprocess.check_output(
-        [sys.executable, "-c", FINGERPRINT], env=environment, text=True
-    )
+    settings, preamble = BUILDS[build]
+    script = [sys.executable, "-c", preamble + FINGERPRINT]
+    printed = subprocess.check_output(script, env=ENVIRONMENT | settings, text=True)
     assert printed.split() == ["1206896301", "3895229215"]

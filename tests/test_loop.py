@@ -2,6 +2,7 @@
 
 import math
 import random
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -173,6 +174,13 @@ def test_logging_and_pauses_never_change_a_result(learner):
     np.testing.assert_equal(logged.agent.learner.parameters(), plain.agent.learner.parameters())
     assert logged.outcome().performance == plain.outcome().performance
     assert logged.outcome().series["evaluation_step"].tolist() == [110, 220]
+
+
+def test_a_finished_run_frees_its_buffer_at_once():
+    training = trained("steps=10 log.diagnostics_every=5 log.evaluate_every=5")
+    observations = weakref.ref(training.agent.buffer.observations)
+    del training
+    assert observations() is None
 
 
 def test_evaluation_is_greedy_on_fixed_starts():

@@ -236,6 +236,7 @@ def test_a_preset_as_people_save_it(text, encoding):
     ("text", "encoding", "message"),
     [
         (PRESET, "utf-16", "mine.yaml"),
+        ("", "utf-8", "mine.yaml: the file sets nothing"),
         (PRESET.replace("  a:", "\ta:"), "utf-8", "line 6"),
         (PRESET + "steps: 5\n", "utf-8", "duplicate key steps"),
         (PRESET + "episodes: 5\n", "utf-8", "steps=100000: applies only without episodes"),

@@ -10,7 +10,14 @@ from rejax.networks import DiscreteQNetwork, EpsilonGreedyPolicy
 
 
 def prepare(
-    env: str, cap: int, widths: list[int], tau: float, batch: int, capacity: int, period: int, rate: float
+    env: str,
+    cap: int,
+    widths: list[int],
+    tau: float,
+    batch: int,
+    capacity: int,
+    period: int,
+    rate: float,
 ) -> Callable[[], float] | None:
     if env.startswith("LunarLander"):  # It needs an environment written in JAX.
         return None
@@ -26,7 +33,9 @@ def prepare(
         polyak=1 - (rate or 1.0),
         ddqn=False,
     )
-    network = EpsilonGreedyPolicy(DiscreteQNetwork)(  # Its own config fixes the widths at 64.
+    network = EpsilonGreedyPolicy(
+        DiscreteQNetwork
+    )(  # Its own config fixes the widths at 64.
         hidden_layer_sizes=tuple(widths[1:-1]), action_dim=widths[-1], activation=linen.relu
     )
     dqn = dqn.replace(agent=network, env_params=dqn.env_params.replace(max_steps_in_episode=cap))

@@ -9,7 +9,14 @@ from stable_baselines3.common.logger import Logger
 
 
 def prepare(
-    env: str, cap: int, widths: list[int], tau: float, batch: int, capacity: int, period: int, rate: float
+    env: str,
+    cap: int,
+    widths: list[int],
+    tau: float,
+    batch: int,
+    capacity: int,
+    period: int,
+    rate: float,
 ) -> Callable[[], float]:
     model = DQN(
         "MlpPolicy",

@@ -99,7 +99,7 @@ def _findings(design: Design, table: pd.DataFrame) -> list[Finding]:
 
 
 def _case(design: Design, row: int, values: pd.Series) -> str:
-    size = with_interval(values["difference"], values["low"], values["high"])
+    size = with_interval(abs(values["difference"]), *sorted(values[["low", "high"]].abs()))
     return f"{_change(design, row)}, by {size}"
 
 

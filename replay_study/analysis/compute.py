@@ -5,7 +5,7 @@ import pandas as pd
 
 from replay_study.analysis.content import Chart, Section, Table
 from replay_study.analysis.design import Design
-from replay_study.statistics.intervals import mean_interval, moments
+from replay_study.statistics.intervals import Array, mean_interval, moments
 from replay_study.statistics.selection import FEWEST_SEEDS, efficient_frontier, split_seeds
 
 COST = "transitions replayed"
@@ -15,15 +15,10 @@ def frontier(design: Design) -> pd.DataFrame:
     """A row per configuration with the shared seeds, cheapest first, indexed as in `summarise`.
 
     Half the seeds decide which are `efficient`, and `performance` is the mean on the other half.
-    With fewer than four seeds, all of them do both. Cost leaves out runs that diverged, if it can.
+    With fewer than four seeds, all of them do both.
     """
     rows, scores = design.block(design.scored)
-    runs = design.study.runs
-    whole, any_run = (
-        moments(design.by_seed(runs["samples"].where(runs["status"].isin(statuses)))[rows]).mean
-        for statuses in (["completed"], ["diverged"])
-    )
-    costs = np.where(np.isnan(whole), any_run, whole)
+    costs = _costs(design)[rows]
     choosing, scoring = split_seeds(scores) if scores.shape[1] >= FEWEST_SEEDS else (scores, scores)
     mean, low, high = mean_interval(scoring)
     is_efficient = np.isin(np.arange(len(rows)), efficient_frontier(costs, choosing.mean(axis=1)))
@@ -56,3 +51,15 @@ def compute_section(design: Design) -> Section | None:
     return Section(
         "Compute", charts=[chart], tables=[Table("frontier", "The efficient frontier.", efficient)]
     )
+
+
+def _costs(design: Design) -> Array:
+    """Inside the budget, so that equal work ties. A run that diverged is not a saving."""
+    runs = design.study.runs
+    budgeted = np.floor(runs["tau"] * (runs["steps"].astype(float) - runs["replay.start"]))
+    samples = (runs["samples"] / runs["updates"] * budgeted).fillna(runs["samples"])
+    whole, any_run = (
+        moments(design.by_seed(samples.where(runs["status"] == status))).mean
+        for status in ("completed", "diverged")
+    )
+    return np.where(np.isnan(whole), any_run, whole)

@@ -64,7 +64,7 @@ class Design:
         self.counts = moments(self.scores).n
         self.scored = np.flatnonzero(self.counts)
         self.factors, self._followers = self._independent_keys()
-        self.baseline = int(max(self.scored, key=self._likeness_to_baseline, default=0))
+        self.baseline = max(self.scored.tolist(), key=self._likeness_to_baseline, default=0)
         usual = yardsticks(self.configs[self.baseline], study.runs)
         self.threshold = usual.threshold if options.threshold is None else options.threshold
         self.margin = usual.margin if options.margin is None else options.margin

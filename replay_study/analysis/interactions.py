@@ -64,7 +64,9 @@ def interaction_section(design: Design) -> Section | None:
             "the jackknife over seeds, and rough for a share near zero or where runs are fragile."
         )
         section.findings += _findings(table, scope)
-        section.tables.append(Table("variance", caption, table))
+        untested = table.astype({"found": "boolean"})
+        untested.loc[table["source"] == "seed", "found"] = pd.NA
+        section.tables.append(Table("variance", caption, untested))
         title, top = "Share of variance", table.head(MOST_BARS)
         section.charts.append(Chart("variance", "bars", title, caption, top, "source", "share"))
     section.charts += _heat_maps(design, keys, block, list(table["source"]))
@@ -74,34 +76,33 @@ def interaction_section(design: Design) -> Section | None:
 def _findings(table: pd.DataFrame, scope: str) -> list[Finding]:
     def shares(rows: pd.DataFrame) -> str:
         return listing(
-            [f"{r.source} {r.share:.1%} ({r.low:.1%} to {r.high:.1%})" for r in rows.itertuples()]
+            [
+                f"{r.source} has {r.share:.1%} ({r.low:.1%} to {r.high:.1%})"
+                for r in rows.itertuples()
+            ]
         )
 
     found, seed = table[table["found"]], shares(table[table["source"] == "seed"])
     is_pair = found["source"].str.contains(" × ")
     start = f"{scope}the" if scope else "The"
     if found.empty:
-        return [Finding(f"{start} variance is not shown to depend on any key: {seed}.")]
+        return [Finding(f"{start} variance is not shown to depend on any key: the {seed}.")]
     largest = shares(found.head(MOST_NAMED))
-    findings = [
-        Finding(
-            f"{start} variance is due to {largest}, against {seed}.", True
-        )
-    ]
+    findings = [Finding(f"{start} variance splits as follows: {largest}, while the {seed}.", True)]
     if is_pair.any():
         strongest = shares(found[is_pair].head(1))
-        findings.append(Finding(f"Keys interact, most of all {strongest}.", True))
+        findings.append(Finding(f"Keys interact: {strongest} of the variance.", True))
     return findings
 
 
 def _heat_maps(design: Design, keys: list[str], grid: Block, ranking: list[str]) -> list[Chart]:
-    """Pairs in the complete grid, strongest first, then other complete planes through the baseline."""
+    """Pairs in the complete grid, strongest first, then complete planes through the baseline."""
 
     def rank(pair: tuple[str, str]) -> int:
         name = " × ".join(map(key_name, pair))
         return ranking.index(name) if name in ranking else len(ranking)
 
-    charts = []
+    charts: list[Chart] = []
     for pair in sorted(combinations(design.factors, 2), key=rank):
         own, block = keys, grid
         if not set(pair) <= set(keys):

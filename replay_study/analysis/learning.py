@@ -104,7 +104,10 @@ def confidence_chart(logs: Logs, part: Slice, name: str, is_split: bool = False)
         return _thinned(logs, row, x, *design.interval(returns))
 
     caption = f"Line: mean. Band: {design.describe_interval(part.rows)}."
-    title = f"Learning curves by {key_name(part.key)}" if part.key else "Learning curve"
+    is_overlaid = part.key and not is_split
+    title = (
+        f"Learning curves by {key_name(str(part.key))}" if is_overlaid else "Mean learning curves"
+    )
     return _chart(logs, part, name, title, caption, band, part.key if is_split else part.across)
 
 

@@ -52,8 +52,11 @@ class _Folder(FileConfigSource):
         return "conf"
 
     def load_config(self, config_path: str) -> ConfigResult:
-        with short_errors(f"{Path(self.path, self._normalize_file_name(config_path))}: "):
+        file = Path(self.path, self._normalize_file_name(config_path))
+        with short_errors(f"{file}: "):
             result = super().load_config(config_path)
+        if not result.config:
+            raise UsageError(f"{file}: the file sets nothing")
         if config_path.startswith("experiment/"):
             result.header["package"] = "_global_"
         return result
@@ -109,6 +112,7 @@ class Composer:
         key = override.key_or_group
         if override.is_interval_sweep():
             return Axis(key, [], None, is_searched=True)
+        values: list[Any]
         if override.is_sweep_override():
             elements = list(islice(override.sweep_iterator(), MAX_RUNS + 1))
             values = [Override._convert_value(element) for element in elements]

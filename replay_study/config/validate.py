@@ -57,9 +57,7 @@ def _refuse_contradictions(config: RunConfig) -> None:
     if config.target.name == "burst" and config.target.unit != "step":
         raise UsageError(f"target.unit={config.target.unit}: target=burst counts steps")
     if epsilon.end > epsilon.start:
-        raise UsageError(
-            f"agent.epsilon.end={spell(epsilon.end)}: above agent.epsilon.start"
-        )
+        raise UsageError(f"agent.epsilon.end={spell(epsilon.end)}: above agent.epsilon.start")
     if config.largest_batch > 2**20:
         raise UsageError(f"replay.batch_growth: the batch would pass the limit of {2**20:,}")
 

@@ -1,9 +1,10 @@
 """Train runs wherever an executor has put them. An exception fails its own run only."""
 
+import pickle
 import time
 import traceback
 from collections.abc import Generator, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from replay_study.records import Outcome, Result, Run
 from replay_study.training.train import Training
@@ -25,6 +26,8 @@ def attempt(runs: Iterable[Run]) -> Generator[Result | Progress, None, None]:
     reported = time.monotonic()
     for run in runs:
         try:
+            if run.cell.registration:
+                _register(pickle.loads(run.cell.registration))
             with Training(run.cell.config, run.seed, run.log) as training:
                 for share in training.slices():
                     if time.monotonic() - reported > TICK_SECONDS:
@@ -34,6 +37,12 @@ def attempt(runs: Iterable[Run]) -> Generator[Result | Progress, None, None]:
         except Exception:
             result = failure(run, traceback.format_exc())
         yield result
+
+
+def _register(spec: Any) -> None:
+    import gymnasium
+
+    gymnasium.registry[spec.id] = spec
 
 
 def failure(run: Run, cause: str) -> Result:

@@ -60,8 +60,15 @@ class _Worker:
         return f"exit status {status}" if status >= 0 else f"signal {signal.Signals(-status).name}"
 
 
+def _suits_this_process(backlog: Backlog, workers: int) -> bool:
+    """It starts sooner and can be debugged, but a user's code must not crash other runs."""
+    if any(entry.cell.source for entry in backlog.plan.entries):
+        return len(backlog) == 1 and not backlog.plan.may_be_stale
+    return min(workers, len(backlog)) == 1
+
+
 def execute(backlog: Backlog, workers: int) -> Events:
-    if min(workers, len(backlog)) == 1:
+    if _suits_this_process(backlog, workers):
         yield from attempt(backlog)
         return
     packs = deque(backlog.packs(min(PACK_SECONDS, backlog.seconds / workers / 4)))

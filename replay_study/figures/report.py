@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from replay_study.analysis.content import Part
+from replay_study.analysis.content import Part, key_name
 from replay_study.config.keys import spell
 from replay_study.figures.tables import cell_texts
 from replay_study.store.study import Study
@@ -33,6 +33,7 @@ def render_report(
         "shell": shlex.join,
         "count": count,
         "rows": _rows,
+        "heading": lambda column: key_name(column).replace("_", " "),
     }
     swept, first = set(study.swept), next(iter(study.configs.values()))
     fixed = {key: spell(v) for key, v in first.items() if key not in swept and v is not None}

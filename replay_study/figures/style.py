@@ -9,7 +9,7 @@ import matplotlib as mpl
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from replay_study.analysis.content import key_name
 from replay_study.config.keys import sort_key, spell
@@ -95,6 +95,8 @@ def value_axis(axes: Axes, values: list[Any], has_value_ticks: bool = True) -> C
     places = np.array(values if is_numeric else range(len(values)), float)
     if is_numeric and _is_geometric(places):
         axes.set_xscale("log")
+        multiples = (1.0, 2.0, 5.0) if places[-1] < 100 * places[0] else (1.0,)
+        axes.xaxis.set_major_locator(LogLocator(subs=multiples))
         axes.xaxis.set_minor_locator(NullLocator())
     if not is_numeric or (has_value_ticks and len(values) <= _MOST_TICKS):
         labels = [short(value) for value in values]

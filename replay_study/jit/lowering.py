@@ -140,15 +140,16 @@ def _method_template(name: str) -> type:
 
 
 @intrinsic(prefer_literal=True)
-def _call_method(_typing: Any, name: Any, returned: Any, arguments: Any) -> Any:
+def _call_python(_typing: Any, slot: Any, returned: Any, arguments: Any) -> Any:
     """Compiled code keeps the GIL, so it may call Python, and exceptions pass through it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         python = context.get_python_api(builder)
         unpacked = cgutils.unpack_tuple(builder, values[2])
-        instance, *objects = map(python.from_native_value, arguments, unpacked)
-        answer = python.call_method(instance, name.literal_value, objects)
-        for reference in (instance, *objects):
+        function = builder.load(_slot(builder, unpacked[0], slot.literal_value, python.pyobj))
+        objects = list(map(python.from_native_value, arguments, unpacked))
+        answer = python.call_function_objargs(function, objects)
+        for reference in objects:
             python.decref(reference)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, answer)):
             context.call_conv.return_exc(builder)
@@ -158,13 +159,13 @@ def _call_method(_typing: Any, name: Any, returned: Any, arguments: Any) -> Any:
             context.call_conv.return_exc(builder)
         return result.value
 
-    return returned.instance_type(name, returned, arguments), emit
+    return returned.instance_type(slot, returned, arguments), emit
 
 
-def call_into_python(name: str, returned: Any) -> Any:
-    """A function to compile, which passes its arguments on to the Python method `name`."""
+def call_into_python(slot: int, returned: Any) -> Any:
+    """A function to compile, which passes its arguments on to the Python function in `slot`."""
 
     def bridge(*arguments: Any) -> Any:
-        return _call_method(name, returned, arguments)
+        return _call_python(slot, returned, arguments)
 
     return bridge

@@ -1,14 +1,14 @@
 """Classes whose fields and methods are shared by Python and compiled code.
 
-An instance is a row of 8-byte slots: one per annotated field, and one per `@compiled` method
-for the address of its machine code. Calls go through that address, so each method is compiled
-once, whatever it is combined with, and a subclass may override it in plain Python.
+An instance is a row of 8-byte slots: one per annotated field, and two per `@compiled` method, for
+the addresses of its machine code and its Python function. Calls go through the slots, so each
+method is compiled once, whatever it is combined with, and a subclass may override it in Python.
 """
 
 import inspect
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Annotated, Any, ClassVar, get_type_hints
+from typing import Annotated, Any, ClassVar, cast, get_type_hints
 
 import numpy as np
 from numba import types
@@ -54,16 +54,16 @@ class Struct:
         for name, annotation in inspect.get_annotations(cls, eval_str=True).items():
             kind = _numba_type(annotation)
             if kind is not None:  # Other attributes exist in Python only.
-                cls.members[name] = member = Member(len(cls.members) + 1, kind)
+                cls.members[name] = member = Member(_slot_count(cls), kind)
                 setattr(cls, name, (_Scalar if annotation in _SCALARS else _Link)(name, member))
                 cls.constant_names += (name,) if annotation == Constant else ()
         for name, method in vars(cls).items():
             if hasattr(method, "source") and name not in cls.members:
-                cls.members[name] = Member(len(cls.members) + 1, _signature(method.source))
+                cls.members[name] = Member(_slot_count(cls), _signature(method.source))
 
     def __init__(self, **fields: Any) -> None:
         constants = tuple((name, int(fields[name])) for name in self.constant_names)
-        self._code, blank = _link(type(self), constants)
+        self._code, blank = _link(cast(Any, type(self)), constants)
         slots = blank.copy()
         slots[0] = id(self)  # The way back, for methods written in Python.
         self.address = slots.ctypes.data
@@ -99,6 +99,10 @@ class _Link:
         instance.__dict__[self.name] = value
 
 
+def _slot_count(cls: type[Struct]) -> int:
+    return 1 + sum(1 + member.is_method for member in cls.members.values())
+
+
 def _to_slot(value: Any, kind: Any) -> Any:
     if isinstance(kind, StructType):
         if not isinstance(value, kind.cls):
@@ -128,15 +132,15 @@ def _signature(method: Callable[..., Any]) -> Any:
 
 
 @cache
-def _link(cls: type[Struct], constants: Constants) -> tuple[dict[str, MachineCode], Any]:
+def _link(cls: Any, constants: Constants) -> tuple[dict[str, MachineCode], Any]:
     """The machine code of a class's methods, and the slots of a new instance."""
-    code, blank = {}, np.zeros(len(cls.members) + 1, np.int64)
+    code, blank = {}, np.zeros(_slot_count(cls), np.int64)
     for name, member in cls.members.items():
         if member.is_method:
             owner: Any = next(base for base in cls.__mro__ if name in vars(base))
             known = tuple(pair for pair in constants if pair[0] in owner.constant_names)
             code[name] = _compile_method(owner, name, known)
-            blank[member.slot] = code[name].address
+            blank[member.slot : member.slot + 2] = code[name].address, id(vars(owner)[name])
     return code, blank
 
 
@@ -148,5 +152,5 @@ def _compile_method(owner: type[Struct], name: str, constants: Constants) -> Mac
         signature = declared.return_type(StructType(owner, constants), *declared.args)
         return compile_function(source, signature, label)
     arguments = types.StarArgTuple.from_types([StructType(owner), *declared.args])
-    bridge = call_into_python(name, declared.return_type)
+    bridge = call_into_python(owner.members[name].slot + 1, declared.return_type)
     return compile_function(bridge, declared.return_type(arguments), label)

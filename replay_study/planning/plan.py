@@ -1,6 +1,7 @@
 """Validate every run of a command, and lay out the work."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from replay_study.planning.identity import config_id
 from replay_study.planning.naming import study_path
 from replay_study.planning.preflight import Preflight
 from replay_study.records import Cell
+from replay_study.sources import user_sources
 
 MAX_RUN_MEMORY = 256 * 2**30
 
@@ -37,6 +39,9 @@ class Plan:
     """The config with no swept key set: the default baseline."""
     entries: list[Entry]
     modules: set[str]
+    """Those of the classes that its configs name."""
+    may_be_stale: bool
+    """A user's module was imported earlier, and so may have been edited since."""
 
     @property
     def runs(self) -> int:
@@ -60,6 +65,7 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
     _refuse_size("runs", sum(sizes), MAX_RUNS)
     command = _shared_command(commands)
 
+    imported = set(sys.modules)
     is_local = command.executor.name == "local"
     preflight = Preflight(is_local)
     memory_limit = min(MAX_RUN_MEMORY, _machine_memory()) if is_local else MAX_RUN_MEMORY
@@ -72,7 +78,7 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
             modules.update(found.modules)
             if config.env.max_episode_steps is None:
                 config = replace(config, "env.max_episode_steps", found.episode_cap)
-            cell = Cell(config_id(config, found.source), config, found.source)
+            cell = Cell(config_id(config, found.source), config, found.source, found.registration)
             cost = estimate(config, command.log, found)
             if cost.memory > memory_limit:
                 raise UsageError(_too_large(tree, cost, memory_limit))
@@ -81,7 +87,9 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
                 entries[cell.id] = entry._replace(seeds=sorted({*entry.seeds, *block_seeds}))
     usage.refuse_ignored()
     path = study_path(command, composer, axes)
-    return Plan(command, path, base_tree(composer, axes), list(entries.values()), modules)
+    may_be_stale = not imported.isdisjoint(user_sources(*modules))
+    base = base_tree(composer, axes)
+    return Plan(command, path, base, list(entries.values()), modules, may_be_stale)
 
 
 def base_tree(composer: Composer, axes: list[Axis]) -> Tree:

@@ -1,5 +1,6 @@
 """Build what a config names, once, so that a bad name or argument is found before any run."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Findings(NamedTuple):
     modules: tuple[str, ...]
     """Where the classes that the config names are defined."""
     source: str
+    registration: bytes | None
 
 
 class Preflight:
@@ -56,6 +58,11 @@ class Preflight:
         names += [config.agent.network, config.optimizer.id]
         modules = {name.partition(":")[0] for name in names if name and ":" in name}
         modules = {*modules, *env.modules()}
+        if "__main__" in modules:
+            raise UsageError(f"{label}: workers cannot import a script's classes; use a module")
+        source, registration = source_digest(*modules), None
+        if config.env.id and ":" not in config.env.id:
+            registration, source = _registration(config.env.id, source)
         return Findings(
             env.observation.size,
             env.observation.nbytes,
@@ -63,7 +70,8 @@ class Preflight:
             cap,
             parameters,
             tuple(sorted(modules)),
-            source_digest(*modules),
+            source,
+            registration,
         )
 
     def _build_torch_parts(self, config: RunConfig, env: Environment) -> int | None:
@@ -82,6 +90,18 @@ class Preflight:
             learner.evaluate(Query(env.raw_observation, 2, env.actions), False)
             count = sum(array.size for array in learner.parameters().values())
         return count if config.agent.network else None
+
+
+def _registration(env_id: str, source: str) -> tuple[bytes | None, str]:
+    """The caller may have registered it, so its arguments count as source, and workers need it."""
+    import cloudpickle
+    import gymnasium
+
+    spec = gymnasium.registry.get(env_id)
+    if spec is None:  # An id without its version, which Gymnasium resolves alike everywhere.
+        return None, source
+    arguments = f"{zlib.crc32(repr(spec.kwargs).encode()):08x}" if spec.kwargs else ""
+    return cloudpickle.dumps(spec), source + arguments
 
 
 @contextmanager

@@ -66,9 +66,7 @@ def open_for_writing(
             fcntl.flock(lock, fcntl.LOCK_EX)
         manifest = read_manifest(study)
         if manifest is None and (study / MANIFEST).exists():
-            say(
-                _set_aside(study, study / MANIFEST)
-            )
+            say(_set_aside(study, study / MANIFEST))
         manifest = manifest or Manifest(format=FORMAT_VERSION, base=base, commands=[])
         for leftover in (*study.glob(f".*{PARTIAL}"), *study.glob(f"runs/.*{PARTIAL}")):
             leftover.unlink()

@@ -27,7 +27,7 @@ class Random(Struct):
     @compiled
     def below(self, bound: int) -> int:
         """A whole number from 0 to `bound` - 1, for a bound of up to 2^31."""
-        return _scale(_bits(_take(self, 1), 0), bound)
+        return int(_scale(_bits(_take(self, 1), 0), bound))
 
     @compiled
     def fill_below(self, out: Ints, count: int, bound: int) -> None:

@@ -16,7 +16,7 @@ from replay_study.training.environments import Environment
 from replay_study.training.learner import Batch, Learner, Parameters, Query, Rows, draw_mlp
 from replay_study.training.randomness import Random
 
-_LOSSES = {"mse": nn.functional.mse_loss, "huber": nn.functional.huber_loss}
+_LOSSES: dict[str, Any] = {"mse": nn.functional.mse_loss, "huber": nn.functional.huber_loss}
 _ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh)
 
 

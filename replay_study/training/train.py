@@ -43,10 +43,10 @@ class Training(ExitStack):
                 self._evaluation = Evaluation(config, seed, learner)
                 parts.callback(self._evaluation.env.close)
             self.push(parts.pop_all())
-        events = [
-            (log.diagnostics_every, self._diagnose),
-            (log.evaluate_every, self._evaluate),
-            (config.agent.reset.period, self._reset),
+        events = [  # Unbound, since a cycle would keep a finished run's buffer in memory.
+            (log.diagnostics_every, Training._diagnose),
+            (log.evaluate_every, Training._evaluate),
+            (config.agent.reset.period, Training._reset),
         ]
         self._events = [(period, event) for period, event in events if period]
         self._series: dict[str, list[Any]] = defaultdict(list)
@@ -63,7 +63,7 @@ class Training(ExitStack):
             self._series["episode_return"] += loop.returns[: loop.logged].tolist()
             for period, event in self._events:
                 if loop.step % period == 0 and loop.step <= (self.config.steps or loop.step):
-                    event()
+                    event(self)
         self._seconds += time.perf_counter() - started
 
     def slices(self) -> Iterator[float]:
@@ -114,7 +114,7 @@ class Training(ExitStack):
     def _saved_network(self) -> bytes:
         env, file = self.loop.env, io.BytesIO()
         arrays: dict[str, Any] = {".shape": [*env.observation.shape, env.actions]}
-        np.savez(file, **arrays, **self.agent.learner.parameters())
+        np.savez(file, **(arrays | self.agent.learner.parameters()))
         return file.getvalue()
 
 

@@ -53,8 +53,8 @@ class FusedLearner(Learner):
             slopes=aligned_floats(CHUNK),
         )
         parameters = self.draw_parameters()
-        places = [place for part in (*self._hidden, head) for place in part.positions()]
-        self.positions = dict(zip(parameters, places, strict=True))
+        places = [place for layer in self._hidden for place in layer.positions()]
+        self.positions = dict(zip(parameters, [*places, *head.positions()], strict=True))
         self.restart(parameters)
         self.move_target(1.0)
 

@@ -1,0 +1,116 @@
+"""`make papers`: run the studies behind the docs, then write their tables, figures and claims."""
+
+import argparse
+import io
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from PIL import Image
+
+import replay_study
+from docs.scripts import study_1, study_2
+from docs.scripts.blocks import DOCS, fill
+from replay_study.analysis import Options, analyse
+from replay_study.figures.publish import render_chart
+from replay_study.figures.tables import to_csv, to_markdown
+from replay_study.store.study import Study
+
+EXAMPLES = f"--config-dir={DOCS.parent / 'examples/conf'}"
+
+
+class Source(NamedTuple):
+    arguments: list[str]
+    runs: int
+    charts: list[str]
+    baseline: dict[str, Any] | None = None
+
+
+def _sensitivities(*keys: str) -> list[str]:
+    return [f"sensitivity_{key}" for key in keys]
+
+
+SOURCES = {
+    "tau": Source(["tau=1,2,4,8,16,32", "seeds=30"], 180, ["learning_curves"]),
+    "replay_frequency": Source(
+        ["experiment=replay_frequency"],
+        1500,
+        [
+            *("distribution", "learning_curves", "tolerance_mean", "tolerance_median"),
+            "performance_by_tau",
+            *_sensitivities(
+                "optimizer.lr", "replay.batch_size", "replay.capacity", "target.period"
+            ),
+        ],
+    ),
+    "target_rules": Source(
+        ["experiment=target_rules"],
+        1080,
+        _sensitivities("target", "target.unit"),
+        baseline={"optimizer.lr": 0.01},
+    ),
+    "cartpole_hyperparameters": Source(
+        ["experiment=cartpole_hyperparameters"],
+        370,
+        [
+            "performance_by_budget",
+            *_sensitivities("replay.capacity", "agent.gamma", "replay.batch_size"),
+            *("curves_by_optimizer.lr", "curves_by_optimizer.schedule"),
+            "curves_by_replay.batch_growth",
+        ],
+    ),
+    "resets": Source([EXAMPLES, "experiment=resets"], 180, ["curves_by_tau", "dormant_share"]),
+}
+PAGES = {
+    "replay-frequency.md": (study_1.blocks, ["replay_frequency", "target_rules", "tau"]),
+    "cartpole.md": (study_2.blocks, ["cartpole_hyperparameters"]),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("make papers")
+    parser.add_argument("--store", type=Path, default=Path("multirun"))
+    parser.add_argument(
+        "--run", nargs="*", choices=SOURCES, default=list(SOURCES), help="only these"
+    )
+    options = parser.parse_args()
+    for name in options.run:
+        replay_study.run([*SOURCES[name].arguments, f"store='{options.store}'", f"study={name}"])
+    folders = {name: options.store / name for name in SOURCES}
+    studies = {name: replay_study.load(path) for name, path in folders.items() if path.is_dir()}
+    figures = {name: _export(name, study) for name, study in studies.items()}
+    for page, (blocks, names) in PAGES.items():
+        if names[0] in studies:  # Else the page keeps what an earlier run wrote.
+            stored = [name for name in names if name in studies]
+            content = blocks([studies[name] for name in stored])
+            content["figures"] = "".join(figures[name] for name in stored if name != "tau")
+            fill(DOCS / page, {**content, "runs": _run_counts(names, studies)})
+
+
+def _export(name: str, study: Study) -> str:
+    """Write the per-run table and the figures, and return the Markdown that shows them."""
+    columns = ["seed", *study.swept, "status", "performance", "final_performance", "samples"]
+    (DOCS / "data" / f"{name}.csv").write_text(
+        to_csv(study.runs[columns].round({"performance": 3, "final_performance": 3}))
+    )
+    (part,) = analyse(study, Options(baseline=SOURCES[name].baseline or {}))
+    charts = {chart.name: chart for section in part.sections for chart in section.charts}
+    shown = ""
+    for chart in (charts[wanted] for wanted in SOURCES[name].charts if wanted in charts):
+        file = f"figures/{name}-{chart.name}.png"
+        image = Image.open(io.BytesIO(render_chart(chart, "png")[0]))
+        image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
+            DOCS / file, optimize=True
+        )
+        shown += f"![{chart.title}]({file})\n"
+    return shown
+
+
+def _run_counts(names: list[str], studies: dict[str, Study]) -> str:
+    counts = [len(studies[name].runs) if name in studies else 0 for name in names]
+    sizes = [SOURCES[name].runs for name in names]
+    return to_markdown(pd.DataFrame({"study": names, "runs made": counts, "full size": sizes}))
+
+
+if __name__ == "__main__":
+    main()

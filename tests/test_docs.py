@@ -1,0 +1,92 @@
+"""The docs' commands run, their generated parts are current, and their claims are weighed right."""
+
+import re
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+from support import ROOT, trained
+from synthetic import planted
+
+import replay_study
+from docs.scripts import reference, study_1, study_2
+from docs.scripts.blocks import filled
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDE = (ROOT / "docs/extending.md").read_text()
+
+
+def commands_in(text):
+    found = re.findall(r"^python -m replay_study (.*)", text.replace("\\\n", ""), re.M)
+    return [shlex.split(line, comments=True) for line in found]
+
+
+def test_the_reference_matches_the_schema():
+    page = reference.PAGE.read_text()
+    assert page == filled(page, {"keys": reference.table_of_keys()})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve_and_commands_plan(page, capsys):
+    text = page.read_text()
+    assert all((page.parent / link).exists() for link in re.findall(r"\]\(([^)#:]+)[^):]*\)", text))
+    shutil.copytree(ROOT / "examples", "examples")
+    for arguments in commands_in(text):
+        if not {"hydra/sweeper=optuna", "dry_run=true", "--help", "--cfg"} & {*arguments}:
+            replay_study.run([*arguments, "dry_run=true"])
+            assert " to run: about " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("arguments", commands_in(GUIDE), ids=" ".join)
+def test_the_guides_commands_train(arguments):
+    shutil.copytree(ROOT / "examples", "examples")
+    short = ["steps=60", "replay.start=40", "env.max_episode_steps=30", "seeds=1", "workers=1"]
+    names = tuple(setting.partition("=")[0] + "=" for setting in short)
+    runs = replay_study.run([*(a for a in arguments if not a.startswith(names)), *short]).runs
+    assert set(runs["status"]) == {"completed"}
+    assert (runs["updates"] >= 20 * runs["tau"]).all()
+
+
+def test_the_guide_quotes_its_examples_exactly():
+    quoted = re.findall(r"\]\(\.\./(examples/\S+)\):\n\n```\w+\n(.*?)```", GUIDE, re.S)
+    assert len(quoted) >= 4
+    assert all(code in (ROOT / file).read_text() for file, code in quoted)
+
+
+def test_the_example_environment_is_solved():
+    outcome = trained("env=gymnasium env.id=examples.corridor:Corridor-v0 steps=8000").outcome()
+    assert np.median(outcome.series["episode_return"][-50:]) == -8
+
+
+def test_the_example_rule_samples_from_its_window():
+    rule = "replay.name=examples.recent:Recent replay.kwargs.window=101 replay.capacity=300"
+    series = trained(f"{rule} steps=2000 log.diagnostics_every=2000").outcome().series
+    assert series["diagnostic_sample_age"] == pytest.approx([50], abs=1)
+
+
+def verdicts(table):
+    return dict(line.strip("| ").split(" | ")[:2] for line in table.splitlines()[2:])
+
+
+def test_study_2s_claims_on_planted_results(monkeypatch):
+    def score(config, noise):
+        gains = {
+            "agent.gamma": {0.97: 50},
+            "optimizer.lr": {5e-4: 50},
+            "replay.capacity": {1000: -50, 40_000: 5},
+            "optimizer.schedule": {"cosine": 50},
+        }
+        return noise + sum(by_value.get(config[key], 0) for key, by_value in gains.items())
+
+    study = planted("experiment=cartpole_hyperparameters", score)
+    monkeypatch.setitem(study_2.BASE, "episodes", None)
+    assert list(verdicts(study_2.blocks([study])["claims"]).values())[1:] == [
+        *("holds", "holds", "holds", "does not hold", "does not hold"),
+        *("holds", "holds", "undecided"),
+    ]
+
+
+def test_study_1s_claims_say_what_was_not_run():
+    tables = study_1.blocks([planted("experiment=replay_frequency seeds=2")])
+    assert set(verdicts(tables["claims"]).values()) == {"not run"}
