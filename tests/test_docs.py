@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 
-import numpy as np
 import pytest
 from support import ROOT, trained
 from synthetic import planted
@@ -55,8 +54,9 @@ def test_the_guide_quotes_its_examples_exactly():
 
 
 def test_the_example_environment_is_solved():
-    outcome = trained("env=gymnasium env.id=examples.corridor:Corridor-v0 steps=8000").outcome()
-    assert np.median(outcome.series["episode_return"][-50:]) == -8
+    corridor = "env=gymnasium env.id=examples.corridor:Corridor-v0"
+    series = trained(f"{corridor} steps=8000 log.evaluate_every=8000").outcome().series
+    assert series["evaluation_return"].tolist() == [-8]
 
 
 def test_the_example_rule_samples_from_its_window():

@@ -168,7 +168,8 @@ def test_any_torch_optimizer_and_module_on_any_device(device):
 FINGERPRINT = """
 import zlib, support
 for overrides in "steps=4000 tau=2", "steps=1500 agent.hidden=[33,7,50] replay.batch_size=67":
-    print(zlib.crc32(support.trained(overrides).agent.learner.online))
+    parameters = support.trained(overrides).agent.learner.parameters().values()
+    print(zlib.crc32(b"".join(array.tobytes() for array in parameters)))
 """
 BUILDS = {
     "host": ({}, ""),
@@ -187,4 +188,4 @@ def test_numerics_are_pinned_and_the_same_on_every_cpu(build):
     settings, preamble = BUILDS[build]
     script = [sys.executable, "-c", preamble + FINGERPRINT]
     printed = subprocess.check_output(script, env=ENVIRONMENT | settings, text=True)
-    assert printed.split() == ["1206896301", "3895229215"]
+    assert printed.split() == ["2801591719", "2016825257"]

@@ -122,7 +122,7 @@ class RunConfig(Section):
     tau: Annotated[Positive, Field(le=10**6)] = _key("Updates per step, such as 4, 0.25 or 1/3")
     steps: Count | None = _key("The budget in environment steps", default=None)
     episodes: Count | None = _key("The budget in episodes, in place of `steps`", default=None)
-    learner: Literal["auto", "fused", "torch"] = _key("`auto` takes `fused` whenever it can")
+    learner: Literal["auto", "fused", "torch"] = _key("Automatically the fused one, if it can be")
     device: Text = _key("The torch learner's device", default="cpu")
     env: EnvConfig
     agent: AgentConfig
@@ -134,6 +134,12 @@ class RunConfig(Section):
     def exact_tau(self) -> Fraction:
         """τ as it was typed: 0.1 is one tenth."""
         return Fraction(self.tau).limit_denominator(10**9)
+
+    @property
+    def most_transitions(self) -> int:
+        """The capacity, or less if the run cannot fill it."""
+        most_steps = (self.steps or 0) + (self.episodes or 1) * (self.env.max_episode_steps or 1)
+        return min(self.replay.capacity, most_steps)
 
     @property
     def largest_batch(self) -> int:

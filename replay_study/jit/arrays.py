@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.datamodel.models import PointerModel
@@ -31,6 +32,10 @@ CACHE_LINE = 64
 
 class Pointer(types.CPointer):
     """The Numba type of an array's first element's address."""
+
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(dtype)
+        self.element = np.dtype(dtype.name)
 
 
 register_model(Pointer)(PointerModel)
@@ -77,6 +82,20 @@ def copy_bytes(_typing: Any, to: Any, source: Any, count: Any) -> Any:
         cgutils.raw_memcpy(builder, *values, itemsize=1)
 
     return types.void(to, source, types.int64), emit
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache, without waiting for it."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        address = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # To read, to keep, and as data.
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *flags)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *flags])
+
+    return types.void(array, types.int64), emit
 
 
 @intrinsic

@@ -12,7 +12,6 @@ from typing import Annotated, Any, ClassVar, cast, get_type_hints
 
 import numpy as np
 from numba import types
-from numba.np.numpy_support import as_dtype
 
 from replay_study.jit.arrays import POINTERS, Pointer
 from replay_study.jit.compiler import Function, MachineCode, compile_function
@@ -109,7 +108,7 @@ def _to_slot(value: Any, kind: Any) -> Any:
             raise TypeError(f"expected a {kind.cls.__name__}, not {type(value).__name__}")
         return value.address
     if isinstance(kind, Pointer):
-        if value.dtype != as_dtype(kind.dtype) or not value.flags.c_contiguous:
+        if value.dtype != kind.element or not value.flags.c_contiguous:
             raise TypeError(f"expected a contiguous array of {kind.dtype}, not {value.dtype}")
         return value.ctypes.data
     return value

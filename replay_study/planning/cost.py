@@ -30,7 +30,7 @@ def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
     replay, cap = config.replay, found.episode_cap
     widths = [found.observation_size, *(config.agent.hidden or ()), found.actions]
     weights = found.parameters or sum((below + 1) * above for below, above in pairwise(widths))
-    steps = ((config.steps or 0) + (config.episodes or 1) * cap / 2) or 1
+    steps = (config.steps or 0) + (config.episodes or 1) * cap / 2
     updates = config.tau * max(steps - (replay.start or 0), 0)
 
     call, forward = _SECONDS_PER_CALL[config.learner], weights * _seconds_per_fma()
@@ -38,14 +38,16 @@ def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
     update = 4 * call + forward * (passes * config.largest_batch + _OPTIMIZER_FMAS)
     step = _SECONDS_PER_STEP["python" if config.env.id else "compiled"] + call / 2 + 2 * forward
 
-    slots = min(replay.capacity, (config.steps or 0) + (config.episodes or 1) * cap)
     per_slot = 2 * found.observation_bytes + 4 * found.actions + 52
     per_row = found.observation_bytes + 8 * sum(widths) * (config.learner == "torch")
     episodes = config.episodes or 10 * steps / cap
     readings = steps / (log.diagnostics_every or np.inf) + steps / (log.evaluate_every or np.inf)
     return Cost(
         seconds=_SECONDS_PER_RUN + steps * step + updates * update,
-        memory=slots * per_slot + 48 * weights + config.largest_batch * per_row + 100 * episodes,
+        memory=config.most_transitions * per_slot
+        + 48 * weights
+        + config.largest_batch * per_row
+        + 100 * episodes,
         disk=_BYTES_PER_RUN
         + episodes * _BYTES_PER_EPISODE
         + readings * _BYTES_PER_READING

@@ -35,6 +35,7 @@ class Agent(Struct):
     """Updates owed, times τ's denominator."""
     first_batch: int
     last_batch: int
+    capacity: int
     learning_rate: float
     is_annealed: bool
 
@@ -62,6 +63,7 @@ class Agent(Struct):
             tau_denominator=tau.denominator,
             first_batch=config.replay.batch_size,
             last_batch=config.largest_batch,
+            capacity=config.replay.capacity,
             learning_rate=config.optimizer.lr,
             is_annealed=config.optimizer.schedule == "cosine",
         )
@@ -80,7 +82,7 @@ class Agent(Struct):
         if step <= self.start or self.diverged_at:
             return
         growth = (self.last_batch - self.first_batch) * self.buffer.filled
-        self.batch.size = self.first_batch + growth // self.buffer.capacity
+        self.batch.size = self.first_batch + growth // self.capacity
         rate = self.learning_rate
         if self.is_annealed:
             rate *= (1 + math.cos(math.pi * progress)) / 2
@@ -98,9 +100,7 @@ class Agent(Struct):
     def update(self, learning_rate: float, progress: float) -> bool:
         batch = self.batch
         self.replay.sample(batch, progress)
-        for row in range(batch.size):  # Nothing else stands between a user's rule and memory.
-            if not 0 <= batch.slots[row] < self.buffer.filled:
-                raise IndexError("the replay rule chose a slot that holds no transition")
+        self.buffer.fetch(batch.slots, batch.size)
         if not (self.bootstrap.fill_targets(batch) and self.learner.fit(batch, learning_rate)):
             return False
         self.replay.replayed(batch)

@@ -4,7 +4,10 @@ import numpy as np
 
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Bytes, Floats, Ints, Longs, Struct, compiled
-from replay_study.jit.arrays import copy_bytes
+from replay_study.jit.arrays import copy_bytes, prefetch
+
+CACHED_SLOTS = 16_384
+"""About as many as stay in a core's own caches."""
 
 
 class Buffer(Struct):
@@ -30,7 +33,7 @@ class Buffer(Struct):
     growing: int
 
     def __init__(self, config: RunConfig, observation_size: int) -> None:
-        capacity = config.replay.capacity
+        capacity = config.most_transitions
         super().__init__(
             capacity=capacity,
             newest=-1,
@@ -68,3 +71,20 @@ class Buffer(Struct):
             slot = (slot if slot > 0 else self.capacity) - 1
         if last:
             self.growing = 0
+
+    @compiled
+    def fetch(self, slots: Ints, count: int) -> None:
+        """Check the slots of a batch, and ask memory for all of them at once."""
+        are_held = True
+        for row in range(count):  # Nothing else stands between a user's rule and memory.
+            are_held &= (slots[row] >= 0) & (slots[row] < self.filled)
+        if not are_held:
+            raise IndexError("the replay rule chose a slot that holds no transition")
+        for row in range(count if self.filled > CACHED_SLOTS else 0):
+            slot = slots[row]
+            prefetch(self.valued_in, slot)
+            prefetch(self.next_observations, slot * self.observation_size)
+            prefetch(self.rewards, slot)
+            prefetch(self.discounts, slot)
+            prefetch(self.observations, slot * self.observation_size)
+            prefetch(self.actions, slot)

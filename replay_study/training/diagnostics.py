@@ -26,6 +26,7 @@ class Diagnostics(Struct):
 
     def __init__(self, config: RunConfig, buffer: Buffer) -> None:
         super().__init__(buffer=buffer, is_huber=config.agent.loss == "huber")
+        self._probe = Rows(observations=buffer.observations, slots=np.zeros(PROBE_SIZE, np.int32))
 
     @compiled
     def add(self, batch: Batch) -> None:
@@ -42,6 +43,13 @@ class Diagnostics(Struct):
         self.value += value
         self.age += age
 
+    @compiled
+    def spread(self, probe: Rows) -> None:
+        """Point the probe at evenly spaced slots."""
+        probe.size = min(PROBE_SIZE, self.buffer.filled)
+        for row in range(probe.size):
+            probe.slots[row] = row * self.buffer.filled // probe.size
+
     def read(self, learner: Learner) -> dict[str, float]:
         """Means since the last reading, which are NaN if there was no update."""
         sums = {"td_loss": self.loss, "mean_q": self.value, "sample_age": self.age}
@@ -50,14 +58,12 @@ class Diagnostics(Struct):
         return {**means, "dormant_share": self._dormant_share(learner)}
 
     def _dormant_share(self, learner: Learner) -> float:
-        size = min(PROBE_SIZE, self.buffer.filled)
-        slots = (np.arange(size) * self.buffer.filled // size).astype(np.int32)
-        probe = Rows(observations=self.buffer.observations, slots=slots, size=size)
+        self.spread(self._probe)
         dormant = units = 0
-        for layer in learner.activity(probe):
-            total = float(layer.sum(dtype=np.float64))
-            if not math.isfinite(total):
+        for layer in learner.activity(self._probe):
+            limit = DORMANT_BELOW * sum(layer.tolist()) / layer.size
+            if not math.isfinite(limit):
                 return math.nan
-            dormant += int(np.count_nonzero(layer <= DORMANT_BELOW * total / layer.size))
+            dormant += int(np.count_nonzero(layer <= limit))
             units += layer.size
         return dormant / (units or math.nan)

@@ -31,17 +31,19 @@ def pad(width: int) -> int:
 
 
 class Layer(Struct):
-    """A chunk of activations, in rows `stride` apart."""
+    """A chunk of activations, in rows `stride` apart. `width` is `units`, padded."""
 
+    units: Constant
     width: Constant
     stride: Constant
     out: Floats
 
-    def __init__(self, units: int, width: int, **fields: Any) -> None:
+    def __init__(self, units: int, **fields: Any) -> None:
+        width = pad(units)
         # Rows that are an odd number of cache lines apart use every set of the cache.
-        stride = pad(width) | LANES if width > 2 * LANES else pad(width)
-        super().__init__(width=width, stride=stride, out=aligned_floats(CHUNK * stride), **fields)
-        self.units = units
+        stride = width | LANES if width > 2 * LANES else width
+        out = aligned_floats(CHUNK * stride)
+        super().__init__(units=units, width=width, stride=stride, out=out, **fields)
 
     @compiled
     def forward(self, parameters: Floats, observations: Floats, slots: Ints, rows: int) -> None:
@@ -55,14 +57,18 @@ class Layer(Struct):
     def backward(self, gradient: Floats, rows: int) -> None:
         """Add to the gradient, given that of this layer's pre-activations in `out`."""
 
+    @compiled
+    def measure(self, rows: int, weight: float, is_fresh: bool) -> None:
+        """Add each hidden unit's weighted outputs to its activity, or start that afresh."""
+
 
 class Input(Layer):
     @compiled
     def forward(self, parameters: Floats, observations: Floats, slots: Ints, rows: int) -> None:
         out = self.out
         for row in range(rows):
-            observation = observations[slots[row] * self.width :]
-            for column in range(self.width):
+            observation = observations[slots[row] * self.units :]
+            for column in range(self.units):
                 out[row * self.stride + column] = observation[column]
 
 
@@ -71,26 +77,31 @@ class Dense(Layer):
 
     below: Layer
     inputs: Constant
+    input_width: Constant
     input_stride: Constant
+    panel_size: Constant
     is_first: Constant
     offset: int
     transposed: Floats
     one: Floats
+    activity: Floats
 
     def __init__(self, below: Layer, units: int, offset: int) -> None:
         is_first = isinstance(below, Input)
         super().__init__(
             units,
-            pad(units),
             below=below,
-            inputs=below.width,
+            inputs=below.units,
+            input_width=below.width,
+            panel_size=LANES * ((below.units if is_first else below.width) + 1),
             input_stride=below.stride,
             is_first=is_first,
             offset=offset,
             transposed=aligned_floats(0 if is_first else below.width * pad(units)),
             one=_ONE,
+            activity=np.empty(pad(units), np.float32),
         )
-        self.end = offset + (self.inputs + 1) * self.width
+        self.end = offset + self.panel_size * self.width // LANES
 
     @compiled
     def forward(self, parameters: Floats, observations: Floats, slots: Ints, rows: int) -> None:
@@ -106,8 +117,9 @@ class Dense(Layer):
         self.below.prepare(parameters)
         weights, transposed = parameters[self.offset :], self.transposed
         for unit in range(0, self.width, LANES):
-            for source in range(0, self.inputs, LANES):
-                block = weights[unit * (self.inputs + 1) + source * LANES :]
+            # The biases may come along as a padded input's row, which its gate then shuts out.
+            for source in range(0, self.input_width, LANES):
+                block = weights[unit // LANES * self.panel_size + source * LANES :]
                 transpose_block(transposed[source * self.width + unit * LANES :], block)
 
     @compiled
@@ -122,16 +134,25 @@ class Dense(Layer):
                 Matrix(self.out, self.stride, 1),
                 Panels(self.transposed, LANES, self.width * LANES),
                 rows,
-                self.width,
-                self.inputs,
+                self.units,
+                self.input_width,
             )
             self.below.backward(gradient, rows)
+
+    @compiled
+    def measure(self, rows: int, weight: float, is_fresh: bool) -> None:
+        self.below.measure(rows, weight, is_fresh)
+        for unit in range(0, self.width, LANES):
+            sums = broadcast(0.0) if is_fresh else load(self.activity, unit)
+            for row in range(rows):
+                sums = fma(weight, load(self.out, row * self.stride + unit), sums)
+            store(self.activity, unit, sums)
 
     def positions(self) -> tuple[Ints, Ints]:
         """Where torch's weight and bias are in the parameter vector."""
         panel, lane = np.divmod(np.arange(self.units, dtype=np.int32), LANES)
-        first = self.offset + panel * (self.inputs + 1) * LANES + lane
-        rows = LANES * np.arange(self.below.units, dtype=np.int32)
+        first = self.offset + panel * self.panel_size + lane
+        rows = LANES * np.arange(self.inputs, dtype=np.int32)
         return first[:, None] + rows, first + self.inputs * LANES
 
 
@@ -142,7 +163,7 @@ def _outputs(layer: Dense) -> Panels:
 
 @inline
 def _weights(layer: Dense, vector: Floats, first_row: int) -> Panels:
-    return Panels(vector[layer.offset + first_row * LANES :], LANES, (layer.inputs + 1) * LANES)
+    return Panels(vector[layer.offset + first_row * LANES :], LANES, layer.panel_size)
 
 
 class Head(Struct):
@@ -157,7 +178,7 @@ class Head(Struct):
     def __init__(self, below: Layer, actions: int, offset: int) -> None:
         super().__init__(
             below=below,
-            inputs=pad(below.width),
+            inputs=below.width,
             input_stride=below.stride,
             actions=actions,
             offset=offset,

@@ -31,7 +31,7 @@ class FusedLearner(Learner):
     def __init__(self, config: RunConfig, env: Environment, random: Random) -> None:
         self._config, self._random = config.optimizer, random
         self._widths = [env.observation.size, *(config.agent.hidden or ()), env.actions]
-        body: Layer = Input(env.observation.size, env.observation.size)
+        body: Layer = Input(env.observation.size)
         self._hidden: list[Dense] = []
         offset = 0
         for units in self._widths[1:-1]:
@@ -136,11 +136,12 @@ class FusedLearner(Learner):
         self.optimizer = OPTIMIZERS[self._config.name](self._config, self.size)
 
     def activity(self, rows: Rows) -> list[Floats]:
-        sums = [np.zeros(layer.units, np.float32) for layer in self._hidden]
-        observations = rows.observations.view(np.float32)
-        for first in range(0, rows.size, CHUNK):
-            count = min(CHUNK, rows.size - first)
-            self.body.forward(self.online, observations, rows.slots[first:], count)
-            for layer, summed in zip(self._hidden, sums, strict=True):
-                summed += layer.out.reshape(CHUNK, -1)[:count, : layer.units].sum(axis=0)
-        return [summed / np.float32(rows.size) for summed in sums]
+        self.measure(rows)
+        return [layer.activity[: layer.units].copy() for layer in self._hidden]
+
+    @compiled
+    def measure(self, probe: Rows) -> None:
+        for first in range(0, probe.size, CHUNK):
+            rows = min(CHUNK, probe.size - first)
+            self.body.forward(self.online, as_floats(probe.observations), probe.slots[first:], rows)
+            self.body.measure(rows, 1 / probe.size, first == 0)

@@ -1,5 +1,7 @@
 """Proportional prioritized replay, on a sum tree."""
 
+import math
+
 import numpy as np
 
 from replay_study.config.schema import RunConfig
@@ -58,10 +60,11 @@ class Prioritized(ReplayRule):
             masses[row] *= sums[1]
         for _ in range(self.depth):  # A level at a time, so that the rows' waits overlap.
             for row in range(size):
-                left = sums[2 * nodes[row]]
-                goes_right = masses[row] >= left
-                masses[row] -= left * goes_right
-                nodes[row] = 2 * nodes[row] + goes_right
+                left, mass = 2 * nodes[row], masses[row]
+                # 1 if the mass reaches past the left child. A comparison would become a branch.
+                goes_right = 0.5 + math.copysign(0.5, mass - sums[left])
+                masses[row] = mass - goes_right * sums[left]
+                nodes[row] = left + np.int32(goes_right)
 
         first_leaf, lowest = 1 << self.depth, np.inf
         for row in range(size):  # Rounding can overshoot into the empty slots.
