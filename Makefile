@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 export STUDY # Through the environment, so that the shell never reads a path as code.
 
-.PHONY: run figures test lint bench papers install
+.PHONY: run figures test lint bench papers install install-all
 
 run: install
 	$(BIN)/python -m replay_study tau=1,2,4,8,16,32 'seed=range(30)' -m
@@ -20,7 +21,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install .venv-peers/installed
+bench: install-all .venv-peers/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 papers: install
@@ -28,9 +29,15 @@ papers: install
 
 install: .venv/installed
 
+install-all: .venv/all-installed
+
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	$(PIP_INSTALL) '.[dev]'
+	touch $@
+
+.venv/all-installed: .venv/installed
+	$(PIP_INSTALL) '.[ray,slurm,integrations]'
 	touch $@
 
 .venv-peers/installed: benchmarks/peers/requirements.txt

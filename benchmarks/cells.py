@@ -32,6 +32,7 @@ CELLS = {
     "soft": "target=soft",
     "hard, in updates": "target.unit=update",
     "diagnostics": "log.diagnostics_every=1000",
+    "torch learner": "learner=torch",
     "dead units": "optimizer.lr=0.1",
     "diverged": "optimizer=sgd optimizer.lr=1e4",
 }

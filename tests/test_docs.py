@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from importlib.util import find_spec
 
 import pytest
 from support import ROOT, trained
@@ -14,11 +15,21 @@ from docs.scripts.blocks import filled
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 GUIDE = (ROOT / "docs/extending.md").read_text()
+NEEDS = {
+    "LunarLander": "Box2D",
+    "minatar": "minatar",
+    "joblib": "joblib",
+    "=ray": "ray",
+    "=slurm": "submitit",
+}
 
 
 def commands_in(text):
+    """Those for which the packages are installed."""
     found = re.findall(r"^python -m replay_study (.*)", text.replace("\\\n", ""), re.M)
-    return [shlex.split(line, comments=True) for line in found]
+    missing = [word for word, package in NEEDS.items() if not find_spec(package)]
+    possible = [line for line in found if not any(word in line for word in missing)]
+    return [shlex.split(line, comments=True) for line in possible]
 
 
 def test_the_reference_matches_the_schema():

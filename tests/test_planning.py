@@ -154,6 +154,7 @@ def test_long_runs_start_first():
         ("tau=${nowhere}", "nowhere"),
         ("tau=${seed}", "seed"),
         ("agent.gamma=1.01", "agent.gamma=1.01"),
+        ("agent.hidden=64,64", "agent.hidden=64: should be a list in brackets"),
         ("agent.hidden=[8,0]", "agent.hidden=0"),
         ("replay.capacity=0", "replay.capacity=0"),
         ("replay.batch_size=2.5", "replay.batch_size=2.5"),

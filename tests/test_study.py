@@ -62,6 +62,13 @@ def test_curves_by_episode_are_moving_averages():
     np.testing.assert_allclose(study.curves()["return"], expected)
 
 
+def test_a_trial_at_one_value_does_not_become_the_baseline():
+    assert replay_study.run("steps=10 tau=4 target=soft").base["tau"] == 4
+    replay_study.run("steps=10 tau=1,4 target=soft workers=1")
+    base = replay_study.run("steps=10 tau=8 target=soft").base
+    assert (base["tau"], base["target"]) == (1, "soft")
+
+
 def test_mistakes_are_named(study):
     with pytest.raises(UsageError, match="taus"):
         study.select({"taus": 4})

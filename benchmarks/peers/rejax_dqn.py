@@ -1,5 +1,6 @@
 """Rejax's DQN, jitted whole, with seeds under vmap and no evaluation."""
 
+import warnings
 from collections.abc import Callable
 
 import jax
@@ -61,4 +62,5 @@ def prepare(
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Explicitly requested dtype")
     serve(prepare)

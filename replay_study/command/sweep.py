@@ -22,7 +22,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
     if plan.command.dry_run:
         print(describe(find_backlog(plan), grid, plan.workers))
         return 0
-    with interruptible(), open_for_writing(plan.path, plan.base, arguments, say):
+    with interruptible(), open_for_writing(plan.path, plan.base, arguments, say, grid.swept):
         backlog = find_backlog(plan)
         say(describe(backlog, grid, plan.workers))
         failed = work_through(backlog, grid, plan.workers, is_one_job=False)

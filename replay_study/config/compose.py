@@ -16,7 +16,7 @@ from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Transformer
 from hydra.core.utils import setup_globals
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import OmegaConf
@@ -145,6 +145,9 @@ def short_errors(prefix: str = "") -> Iterator[None]:
     except MissingConfigException as error:
         options = f"; choose from {', '.join(error.options)}" if error.options else ""
         raise UsageError(f"{prefix}no config {error.missing_cfg_file}{options}") from None
+    except OverrideParseException as error:
+        reason = str(error).splitlines()[0].replace("LexerNoViableAltException", "cannot read")
+        raise UsageError(f"{prefix}should be key=value or key=a,b ({reason})") from None
     except UsageError:
         raise
     except (HydraException, OmegaConfBaseException, YAMLError, ValueError, OSError) as error:

@@ -24,7 +24,9 @@ def _text(value: Any) -> Any:
 
 
 def _widths(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    if not isinstance(value, list | tuple):  # 64,64 would be a sweep over one layer.
+        raise ValueError("should be a list in brackets, such as 'agent.hidden=[64,64]'")
+    return value
 
 
 _NUMBER = BeforeValidator(_number)

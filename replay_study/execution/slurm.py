@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -31,6 +32,10 @@ POLL_SECONDS = 2.0, 30.0
 SILENT_POLLS = 20
 LAG_SECONDS = 5.0
 """How long a file that a task wrote may take to show on this machine."""
+NEVER_STARTS = re.compile(
+    r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid|.*PerJob|launch failed"
+)
+"""Reasons for which Slurm leaves a task in the queue for ever."""
 
 
 def _train_pack(runs: list[Run], spool: Path) -> None:
@@ -104,15 +109,18 @@ def _watch(name: str) -> Iterator[set[str] | None]:
 
     It asks `squeue`, since submitit never sees a cancelled job end on a cluster with no accounting.
     """
-    command = ["squeue", "--me", "--noheader", "--array", "--format=%i", f"--name={name}"]
+    command = ["squeue", "--me", "--noheader", "--array", "--format=%i %r", f"--name={name}"]
     pause, silences = POLL_SECONDS[0], 0
     while silences < SILENT_POLLS:
         answer = subprocess.run(command, capture_output=True, text=True, check=False)
         silences = silences + 1 if answer.returncode else 0
+        reasons = dict(line.split(" ", 1) for line in answer.stdout.splitlines())
+        if stuck := next(filter(NEVER_STARTS.match, reasons.values()), None):
+            raise UsageError(f"executor=slurm: tasks cannot start ({stuck}); see executor.kwargs")
         for _ in range(round(max(pause, LAG_SECONDS) / TICK_SECONDS)):
             time.sleep(TICK_SECONDS)
             yield None
-        yield None if answer.returncode else set(answer.stdout.split())
+        yield None if answer.returncode else set(reasons)
         pause = min(1.2 * pause, POLL_SECONDS[1])
     raise UsageError(f"executor=slurm: squeue does not answer: {answer.stderr.strip()}")
 

@@ -2,7 +2,7 @@
 
 import fcntl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from replay_study.config.keys import Tree, get, put
 from replay_study.errors import UsageError
 from replay_study.records import Result
 from replay_study.store.files import PARTIAL
@@ -52,9 +53,16 @@ class Writer:
 
 @contextmanager
 def open_for_writing(
-    study: Path, base: dict[str, Any], arguments: list[str], say: Callable[[str], None]
+    study: Path,
+    base: Tree,
+    arguments: list[str],
+    say: Callable[[str], None],
+    swept: Iterable[str] = (),
 ) -> Iterator[None]:
-    """Hold the study's lock, set aside what is damaged, and record the command."""
+    """Hold the study's lock, set aside what is damaged, and record the command.
+
+    The first command gives the base config, until a later one sweeps a key that it had fixed.
+    """
     with _store_errors(study):
         (study / "runs").mkdir(parents=True, exist_ok=True)
         lock = (study / ".lock").open("a")
@@ -68,6 +76,9 @@ def open_for_writing(
         if manifest is None and (study / MANIFEST).exists():
             say(_set_aside(study, study / MANIFEST))
         manifest = manifest or Manifest(format=FORMAT_VERSION, base=base, commands=[])
+        for key in swept:
+            if get(base, key) is not None:
+                manifest.base = put(manifest.base, key, get(base, key))
         for leftover in (*study.glob(f".*{PARTIAL}"), *study.glob(f"runs/.*{PARTIAL}")):
             leftover.unlink()
         manifest.record(study, arguments)

@@ -27,7 +27,7 @@ SelectType=select/cons_tres
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
-PartitionName=main Nodes=ALL Default=YES State=UP
+PartitionName=main Nodes=ALL MaxTime=60 Default=YES State=UP
 """
 
 
@@ -63,6 +63,7 @@ def start_slurm(stack):
 def cancel_a_task_and_kill_the_command():
     refusal = command(HERE, *SWEEP, "executor.kwargs.partition=nowhere", status=2)
     assert "partition" in refusal.splitlines()[-1]
+    assert "PartitionTimeLimit" in command(HERE, *SWEEP, "executor.kwargs.time=61", status=2)
 
     sweep = start(HERE, *SWEEP)
     wait_until(running_tasks)
