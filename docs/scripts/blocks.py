@@ -1,6 +1,5 @@
 """A page's generated blocks, each between `<!-- NAME -->` and `<!-- end -->`."""
 
-import re
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1]
@@ -8,10 +7,8 @@ DOCS = Path(__file__).parents[1]
 
 def filled(page: str, blocks: dict[str, str]) -> str:
     for name, content in blocks.items():
-        before, _, after = re.split(
-            rf"(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page, flags=re.S
-        )
-        page = before + content + after
+        before, rest = page.split(opening := f"<!-- {name} -->\n")
+        page = before + opening + content + rest[rest.index("<!-- end -->") :]
     return page
 
 

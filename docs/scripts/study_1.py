@@ -150,8 +150,14 @@ def _narrower_tolerance(runs: Runs, more: int, less: int) -> Evidence:
 
 
 def _less_sensitive(runs: Runs, name: str, values: list[float]) -> Evidence:
-    more, less = (runs.across(name, values, tau=tau) for tau in (4, 1))
+    made = [
+        value for value in values if _has_runs(partial(runs.across, "tau", (4, 1), **{name: value}))
+    ]
+    if len(made) < 3:
+        raise NotRunError
+    more, less = (runs.across(name, made, tau=tau) for tau in (4, 1))
     measure = f"change in shortfall (mean performance {less.mean():.0f} to {more.mean():.0f})"
+    measure += "".join(f", without {value:,}" for value in values if value not in made)
     return below(measure, sensitivity_change(more, less, simultaneous(len(SWEEPS))))
 
 
@@ -167,7 +173,7 @@ def _gaussian(runs: Runs, tau: int) -> Evidence:
     return claims.no_difference(measure, Interval(stats.skew(scores), *bounds), 0.5)
 
 
-def _has_runs(weigh: Callable[[], Evidence]) -> bool:
+def _has_runs(weigh: Callable[[], object]) -> bool:
     try:
         weigh()
     except NotRunError:

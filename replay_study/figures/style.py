@@ -100,6 +100,9 @@ def value_axis(axes: Axes, values: list[Any], has_value_ticks: bool = True) -> C
         axes.xaxis.set_minor_locator(NullLocator())
     if not is_numeric or (has_value_ticks and len(values) <= _MOST_TICKS):
         labels = [short(value) for value in values]
+        along = np.log(places) if axes.get_xscale() == "log" else places
+        for crowded in np.flatnonzero(np.diff(along) < 0.07 * np.ptp(along)):
+            labels[crowded] = ""
         is_long = sum(map(len, labels)) > 30
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(places, labels, **(slant if is_long else {}))

@@ -4,6 +4,7 @@ import copy
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -36,41 +37,40 @@ class TorchLearner(Learner):
             self.online = self._draw_network().to(self._device).eval()
             self.target = copy.deepcopy(self.online).requires_grad_(False)
             self.optimizer = _make_optimizer(config.optimizer, self.online)
+            self._parameters = list(self.online.parameters())
             self._globals = globals_.pop_all()
 
     @torch.no_grad()
     def evaluate(self, query: Query, by_target: bool) -> bool:
-        values = (self.target if by_target else self.online)(self._inputs(query))
+        network = self.target if by_target else self._online_for(training=False)
+        values = network(self._inputs(query)).cpu().numpy()
         if values.shape != (query.size, self.actions):
             raise UsageError(
-                f"agent.network={self._config.agent.network}: returns {tuple(values.shape)} "
+                f"agent.network={self._config.agent.network}: returns {values.shape} "
                 f"for {query.size} observations and {self.actions} actions"
             )
-        query.values[: values.numel()] = values.cpu().numpy().ravel()
-        return bool(values.isfinite().all())
+        query.values[: values.size] = values.ravel()
+        return bool(np.isfinite(values).all())
 
     def fit(self, batch: Batch, learning_rate: float) -> bool:
         size = batch.size
-        actions = self._tensor(batch.actions[batch.slots[:size]]).long()
+        actions = self._tensor(batch.actions[batch.slots[:size], None].astype(np.int64))
         targets, weights = self._tensor(batch.targets[:size]), self._tensor(batch.weights[:size])
-        values = self.online.train()(self._inputs(batch)).gather(1, actions[:, None])[:, 0]
-        self.online.eval()
-        errors = values.detach() - targets
-        batch.errors[:size] = errors.cpu().numpy()
-        if not errors.isfinite().all():
+        values = self._online_for(training=True)(self._inputs(batch)).gather(1, actions)[:, 0]
+        batch.errors[:size] = (values.detach() - targets).cpu().numpy()
+        if not np.isfinite(batch.errors[:size]).all():
             return False
 
         self.optimizer.zero_grad()
         losses = _LOSSES[self._config.agent.loss](values, targets, reduction="none")
-        torch.autograd.backward((weights * losses).mean())
+        torch.autograd.backward(losses, weights / size)
         if limit := self._config.optimizer.max_grad_norm:
-            nn.utils.clip_grad_norm_(self.online.parameters(), limit)
+            nn.utils.clip_grad_norm_(self._parameters, limit)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate
         self.optimizer.step()
-        return bool(
-            torch.cat([p.detach().flatten() for p in self.online.parameters()]).isfinite().all()
-        )
+        with torch.no_grad():
+            return bool(torch.cat([p.reshape(-1) for p in self._parameters]).isfinite().all())
 
     def move_target(self, rate: float) -> None:
         online = self.online.state_dict()
@@ -101,11 +101,14 @@ class TorchLearner(Learner):
             for module in self.online.modules():
                 if isinstance(module, _ACTIVATIONS):
                     hooks.enter_context(module.register_forward_hook(record))
-            self.online(self._inputs(rows))
+            self._online_for(training=False)(self._inputs(rows))
         return layers
 
     def close(self) -> None:
         self._globals.close()
+
+    def _online_for(self, training: bool) -> nn.Module:
+        return self.online if self.online.training == training else self.online.train(training)
 
     def _draw_network(self) -> nn.Module:
         agent, shape = self._config.agent, self._example.shape
@@ -129,7 +132,7 @@ def _to_arrays(network: nn.Module) -> Parameters:
 
 def _make_optimizer(config: OptimizerConfig, network: nn.Module) -> torch.optim.Optimizer:
     choices: dict[str, tuple[Any, dict[str, Any]]] = {
-        "adam": ("Adam", {"betas": (config.beta1, config.beta2), "eps": config.eps}),
+        "adam": ("Adam", {"betas": (config.beta1, config.beta2), "eps": config.eps, "fused": True}),
         "rmsprop": ("RMSprop", {"alpha": config.alpha, "eps": config.eps}),
         "sgd": ("SGD", {"momentum": config.momentum}),
         "torch": (config.id, config.kwargs),
