@@ -114,7 +114,8 @@ class Training(ExitStack):
     def _saved_network(self) -> bytes:
         env, file = self.loop.env, io.BytesIO()
         arrays: dict[str, Any] = {".shape": [*env.observation.shape, env.actions]}
-        np.savez(file, **(arrays | self.agent.learner.parameters()))
+        arrays |= self.agent.learner.parameters()
+        np.savez(file, **arrays)
         return file.getvalue()
 
 
