@@ -111,12 +111,15 @@ def _watch(name: str) -> Iterator[set[str] | None]:
     """
     command = ["squeue", "--me", "--noheader", "--array", "--format=%i %r", f"--name={name}"]
     pause, silences = POLL_SECONDS[0], 0
+    before: dict[str, str] = {}
     while silences < SILENT_POLLS:
         answer = subprocess.run(command, capture_output=True, text=True, check=False)
         silences = silences + 1 if answer.returncode else 0
         reasons = dict(line.split(" ", 1) for line in answer.stdout.splitlines())
-        if stuck := next(filter(NEVER_STARTS.match, reasons.values()), None):
-            raise UsageError(f"executor=slurm: tasks cannot start ({stuck}); see executor.kwargs")
+        if reasons and reasons == before and all(map(NEVER_STARTS.match, reasons.values())):
+            reason = min(reasons.values())
+            raise UsageError(f"executor=slurm: tasks cannot start ({reason}); see executor.kwargs")
+        before = reasons
         for _ in range(round(max(pause, LAG_SECONDS) / TICK_SECONDS)):
             time.sleep(TICK_SECONDS)
             yield None

@@ -63,7 +63,8 @@ def start_slurm(stack):
 def cancel_a_task_and_kill_the_command():
     refusal = command(HERE, *SWEEP, "executor.kwargs.partition=nowhere", status=2)
     assert "partition" in refusal.splitlines()[-1]
-    assert "PartitionTimeLimit" in command(HERE, *SWEEP, "executor.kwargs.time=61", status=2)
+    refusal = command(HERE, *SWEEP, "executor.kwargs.time=61", status=2)
+    assert "tasks cannot start (Partition" in refusal, refusal
 
     sweep = start(HERE, *SWEEP)
     wait_until(running_tasks)
