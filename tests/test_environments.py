@@ -105,7 +105,8 @@ def test_images_keep_their_shape_and_dtype_for_your_own_network():
 
 
 def test_an_environment_that_we_did_not_write_is_learned():
-    outcome = trained(
-        "env=gymnasium env.id=CliffWalking-v1 env.max_episode_steps=100 steps=2e4"
-    ).outcome()
-    assert outcome.final_performance > 0.3 * outcome.series["episode_return"][:10].mean()
+    """A random policy keeps the pole up for about 22 steps."""
+    overrides = "env=gymnasium env.id=CartPole-v1 steps=10000 tau=4 target.period=32"
+    assert (
+        np.mean([trained(overrides, seed).outcome().final_performance for seed in range(3)]) > 100
+    )
