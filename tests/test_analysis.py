@@ -134,6 +134,12 @@ def test_a_one_at_a_time_study_says_why_it_has_no_interactions():
     assert len(charts(study)["sensitivity_optimizer.lr"].table) == 3
 
 
+def test_a_label_names_every_key_that_was_set_differently():
+    planted("study=s target=hard target.period=64")
+    (design,) = designs(planted("study=s target=burst"))
+    assert design.label(0) == "target rule = burst, target period = 128"
+
+
 def test_the_presets_get_the_papers_figures():
     first = charts(planted("experiment=replay_frequency seeds=4"))
     for key, values in {

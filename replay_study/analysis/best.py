@@ -59,15 +59,14 @@ def best_section(design: Design) -> Section | None:
         )
     table = contenders(design)
     row, pick = next(table[table["chosen"]].iterrows())
-    section.findings.append(
-        Finding(
-            f"Half the seeds choose {design.label(row)}, which scores "
-            f"{with_interval(pick['held_out'], pick['low'], pick['high'])} on the other "
-            f"{block.seeds // 2}. Its chance of being best is {pick['chance_of_best']:.0%}."
-            + f" It is on the grid's edge in {pick['edge']}, so a better value may lie beyond."
-            * bool(pick["edge"])
-        )
+    choice = (
+        f"Half the seeds choose {design.label(row)}, which scores "
+        f"{with_interval(pick['held_out'], pick['low'], pick['high'])} on the other "
+        f"{block.seeds // 2}. Its chance of being best is {pick['chance_of_best']:.0%}."
     )
+    if pick["edge"]:
+        choice += f" It is on the grid's edge in {pick['edge']}, so a better value may lie beyond."
+    section.findings.append(Finding(choice))
     leader = int(block.scores.mean(axis=1).argmax())
     lead = lead_over_rivals(block.scores, leader)
     closest = int(lead.low.argmin())

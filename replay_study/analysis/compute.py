@@ -39,10 +39,10 @@ def compute_section(design: Design) -> Section | None:
     if table[COST].nunique() < 2:
         return None
     is_split = design.block(design.scored).seeds >= FEWEST_SEEDS
+    split = " on half the seeds. Every point is scored on the other half" if is_split else ""
     caption = (
-        "The line joins the efficient configurations, which nothing as cheap beats"
-        + " on half the seeds. Every point is scored on the other half" * is_split
-        + f". Bars: 95% t interval, n = {table['n'].iloc[0]}."
+        f"The line joins the efficient configurations, which nothing as cheap beats{split}. "
+        f"Bars: 95% t interval, n = {table['n'].iloc[0]}."
     )
     hue = "tau" if "tau" in design.factors else None
     shown, title = table.rename(columns={"efficient": "is_joined"}), "Performance against compute"

@@ -17,7 +17,7 @@ from replay_study.errors import UsageError
 from replay_study.statistics.grids import common_seeds, complete_subgrid
 from replay_study.statistics.intervals import Array, Interval, Method, mean_interval, moments
 from replay_study.store.study import Study
-from replay_study.wording import listing
+from replay_study.wording import count, listing
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,11 @@ class Block(NamedTuple):
     @property
     def seeds(self) -> int:
         return int(self.scores.shape[-1])
+
+    def of(self, groups: list[list[int]]) -> list[Array]:
+        """The scores of each group of its rows."""
+        position = {row: i for i, row in enumerate(self.rows.tolist())}
+        return [self.scores[[position[row] for row in group]] for group in groups]
 
 
 class Slice(NamedTuple):
@@ -84,16 +89,18 @@ class Design:
 
     def describe_n(self, rows: Sequence[int] | Array) -> str:
         fewest, most = self.counts[rows].min(), self.counts[rows].max()
-        return f"n = {fewest}" + f" to {most}" * int(most > fewest) + " run" + "s" * int(most > 1)
+        return f"n = {fewest} to {most} runs" if fewest < most else f"n = {count(most, 'run')}"
 
     def label(self, row: int, keys: Sequence[str] | None = None) -> str:
         shown = [k for key in (self.factors if keys is None else keys) for k in self._with(key)]
         return ", ".join(f"{key_name(key)} = {spell(self.configs[row][key])}" for key in shown)
 
     def describe_slice(self, part: Slice) -> str:
-        """What is held fixed, and what moves along with the keys that are not."""
-        moving = [key for key in (part.key, part.across) if key]
-        fixed = self.label(part.rows[0], [key for key in self.factors if key not in moving])
+        return self.describe_rest(part.rows[0], [key for key in (part.key, part.across) if key])
+
+    def describe_rest(self, row: int, moving: list[str]) -> str:
+        """What is held fixed while these keys move, and what moves along with them."""
+        fixed = self.label(row, [key for key in self.factors if key not in moving])
         notes = [f" At {fixed}."] if fixed else []
         for key in moving:
             if followers := [key_name(other) for other in self._followers[key]]:
@@ -176,16 +183,19 @@ class Design:
     def _independent_keys(self) -> tuple[list[str], dict[str, list[str]]]:
         """Leaves out a key that another implies, and joins keys that only ever change together."""
 
-        def distinct(*keys: str) -> int:
+        def distinct(*keys: Any) -> int:
             return len({tuple(self.configs[row][key] for key in keys) for row in self.scored})
 
-        followers: dict[str, list[str]] = {}
-        varying = [key for key in self.keys if distinct(key) > 1]
-        for key in varying:
+        def is_implied(key: str) -> bool:
+            configs = [self.configs[row] for row in self.scored]
+            if key == "replay.start":
+                return all(config[key] == config["replay.batch_size"] - 1 for config in configs)
+            has_one_value = len({config[key] for config in configs} - {None}) == 1
             cause = CONDITIONS[key].on.removesuffix(".name") if key in CONDITIONS else None
-            cause = "replay.batch_size" if key == "replay.start" else cause
-            if cause in varying and distinct(cause, key) == distinct(cause):
-                continue
+            return has_one_value and cause in self.keys and distinct(cause, key) == distinct(cause)
+
+        followers: dict[str, list[str]] = {}
+        for key in (key for key in self.keys if distinct(key) > 1 and not is_implied(key)):
             twins = [k for k in followers if distinct(k) == distinct(key) == distinct(k, key)]
             if twins:
                 followers[twins[0]].append(key)

@@ -113,21 +113,16 @@ def _heat_maps(design: Design, keys: list[str], grid: Block, ranking: list[str])
 
 
 def _heat_map(design: Design, pair: tuple[str, str], keys: list[str], block: Block) -> Chart:
-    position = {row: i for i, row in enumerate(block.rows)}
     cells = design.group(block.rows, *pair)
-    by_seed = np.array(
-        [block.scores[[position[row] for row in cell]].mean(axis=0) for cell in cells]
-    )
-    mean, low, high = design.interval(by_seed)
+    mean, low, high = design.interval(np.array([cell.mean(axis=0) for cell in block.of(cells)]))
     table = design.settings([cell[0] for cell in cells])[list(pair)]
     table = table.assign(performance=mean, low=low, high=high, n=block.seeds)
-    averaged = [key_name(key) for key in keys if key not in pair]
-    fixed = design.label(block.rows[0], [key for key in design.factors if key not in keys])
+    averaged = [
+        count(block.seeds, "seed"),
+        *(f"every {key_name(k)}" for k in keys if k not in pair),
+    ]
     caption = (
-        f"Mean performance over {count(block.seeds, 'seed')}"
-        + f", and over every {listing(averaged)}" * bool(averaged)
-        + "."
-        + f" At {fixed}." * bool(fixed)
+        f"Mean performance over {listing(averaged)}.{design.describe_rest(block.rows[0], keys)}"
     )
     down, along = pair
     title = f"Performance by {key_name(down)} and {key_name(along)}"

@@ -76,13 +76,17 @@ def learning_section(design: Design) -> Section:
 
 
 def readable(design: Design, part: Slice) -> Slice:
-    """With no more lines and panels than a figure can show: evenly spread, the ends included."""
-    rows = part.rows
-    for key, most in (part.key, MOST_LINES), (part.across, MOST_PANELS):
-        groups = design.group(rows, key)
-        picks = np.linspace(0, len(groups) - 1, min(most, len(groups))).round().astype(int)
-        rows = [row for pick in picks for row in groups[pick]]
+    """With no more lines and panels than a figure can show."""
+    rows = thinned_out(design, part.rows, part.key, MOST_LINES)
+    rows = thinned_out(design, rows, part.across, MOST_PANELS)
     return part._replace(rows=design.order(rows, part.across, part.key))
+
+
+def thinned_out(design: Design, rows: list[int], key: str | None, most: int) -> list[int]:
+    """The rows for at most this many values of a key: evenly spread, the ends included."""
+    groups = design.group(rows, key)
+    picks = np.linspace(0, len(groups) - 1, min(most, len(groups))).round().astype(int)
+    return [row for pick in picks for row in groups[pick]]
 
 
 def stack(design: Design, part: Slice, table_of: Callable[[int], dict[str, Any]]) -> pd.DataFrame:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from replay_study.analysis.content import Chart, Finding, Section, Table, key_name
-from replay_study.analysis.design import Design, Slice
-from replay_study.analysis.learning import MOST_LINES, readable, stack
+from replay_study.analysis.design import Block, Design, Slice
+from replay_study.analysis.learning import MOST_LINES, stack, thinned_out
 from replay_study.config.keys import spell
 from replay_study.statistics.intervals import simultaneous
 from replay_study.statistics.selection import (
@@ -30,10 +30,9 @@ def sensitivity_table(design: Design) -> pd.DataFrame:
     for key in design.factors:
         keys, block = design.factorial(design.through_baseline(key, "tau"))
         if key != "tau" and key in keys and block.seeds >= FEWEST_SEEDS:
-            position = {row: i for i, row in enumerate(block.rows)}
             lines = [design.order(line, key) for line in design.group(block.rows, "tau")]
             taus = [design.configs[line[0]]["tau"] for line in lines]
-            grids.append((key, taus, [block.scores[[position[r] for r in line]] for line in lines]))
+            grids.append((key, taus, block.of(lines)))
     confidence = simultaneous(sum(len(taus) - 1 for _, taus, _ in grids))
     rows = []
     for key, taus, scores in grids:
@@ -54,10 +53,10 @@ def sensitivity_section(design: Design) -> Section | None:
     keys, block = design.factorial(design.scored)
     for key in design.factors:
         section.charts.append(
-            slice_chart(design, slices[key]) if key in slices else _cloud(design, key)
+            _slice_chart(design, key, slices[key]) if key in slices else _cloud(design, key)
         )
         if key in keys and len(keys) > 1 and block.seeds >= FEWEST_SEEDS:
-            section.charts.append(_best_over_others(design, key, keys))
+            section.charts.append(_best_over_others(design, key, keys, block))
     if len(design.factors) > 1 and (len(keys) < 2 or block.seeds < FEWEST_SEEDS):
         section.notes.append(
             "The best over the other keys is absent: it needs every combination of two keys or "
@@ -78,19 +77,14 @@ def sensitivity_section(design: Design) -> Section | None:
     return section
 
 
-def slice_chart(design: Design, part: Slice) -> Chart:
-    assert part.key
-    if len(design.levels(part.across or part.key, part.rows)) > MOST_LINES and part.across:
-        part = readable(design, Slice(part.across, None, part.rows))._replace(
-            key=part.key, across=part.across
-        )
-    part = part._replace(rows=design.order(part.rows, part.across, part.key))
+def _slice_chart(design: Design, key: str, part: Slice) -> Chart:
+    rows = thinned_out(design, part.rows, part.across, MOST_LINES)
+    part = part._replace(rows=design.order(rows, part.across, key))
 
     def point(row: int) -> dict[str, Any]:
         mean, low, high = design.interval(design.scores[[row]])
         return {"performance": mean, "low": low, "high": high, "n": design.counts[row]}
 
-    key = str(part.key)
     name = "performance_by_tau" if key == "tau" else f"sensitivity_{key}"
     caption = f"Bars: {design.describe_interval(part.rows)}.{design.describe_slice(part)}"
     title, table = f"Performance against {key_name(key)}", stack(design, part, point)
@@ -107,24 +101,17 @@ def _cloud(design: Design, key: str) -> Chart:
     return Chart(f"sensitivity_{key}", "cloud", title, caption, table, key, "performance")
 
 
-def _best_over_others(design: Design, key: str, keys: list[str]) -> Chart:
-    _, block = design.factorial(design.scored)
-    position = {row: i for i, row in enumerate(block.rows)}
+def _best_over_others(design: Design, key: str, keys: list[str], block: Block) -> Chart:
     across = "tau" if key != "tau" and "tau" in keys and len(keys) > 2 else None
-    tuned = [other for other in keys if other not in (key, across)]
-    rows, scores = [], []
-    for group in design.group(block.rows, across, key):
-        best, score = held_out_best(block.scores[[position[row] for row in group]])
-        rows.append(group[best])
-        scores.append(score)
+    groups = design.group(block.rows, across, key)
+    picks, scores = zip(*map(held_out_best, block.of(groups)), strict=True)
+    rows = [group[pick] for group, pick in zip(groups, picks, strict=True)]
     mean, low, high = np.array(scores).T
     table = design.settings(rows).assign(performance=mean, low=low, high=high, n=block.seeds // 2)
-    fixed = design.label(rows[0], [other for other in design.factors if other not in keys])
+    tuned = listing([key_name(other) for other in keys if other not in (key, across)])
     caption = (
-        f"With the best {listing([key_name(other) for other in tuned])} for each point, chosen on "
-        f"half the seeds. Bars: 95% t interval on the other half, n = {block.seeds // 2} runs."
-        + f" At {fixed}."
-        * bool(fixed)
+        f"With the best {tuned} for each point, chosen on half the seeds. Bars: 95% t interval on "
+        f"the other half, n = {block.seeds // 2} runs.{design.describe_rest(rows[0], keys)}"
     )
     title = f"Tuned performance against {key_name(key)}"
     return Chart(f"tuned_{key}", "points", title, caption, table, key, "performance", across)

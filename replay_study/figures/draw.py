@@ -67,8 +67,13 @@ def _bands(axes: Axes, chart: Chart, table: pd.DataFrame) -> None:
 
 def _points(axes: Axes, chart: Chart, table: pd.DataFrame) -> None:
     place = style.value_axis(axes, style.ordered(chart.table[chart.x].tolist()))
-    for colour, marker, line in _series(chart, table):
-        x, y = place(line[chart.x]), line[chart.y].to_numpy()
+    series = list(_series(chart, table))
+    scale = axes.xaxis.get_transform()
+    gap = 0.008 * np.ptp(scale.transform(place(chart.table[chart.x])))  # So that no bar is hidden.
+    for i, (colour, marker, line) in enumerate(series):
+        shift = (i - (len(series) - 1) / 2) * gap
+        x = scale.inverted().transform(scale.transform(place(line[chart.x])) + shift)
+        y = line[chart.y].to_numpy()
         sns.lineplot(x=x, y=y, ax=axes, color=colour, linewidth=1.2, estimator=None)
         tints = [colour] * len(x)
         if chart.x == "tau" and not chart.hue:
@@ -122,6 +127,7 @@ def _bars(axes: Axes, chart: Chart, table: pd.DataFrame) -> None:
     axes.axvline(0, color="#999999", linewidth=0.8)
     axes.hlines(places, table["low"], table["high"], color=style.INK, linewidth=1.4)
     sns.scatterplot(x=table[chart.y].to_numpy(), y=places, ax=axes, color=style.INK, s=28, zorder=3)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set_yticks(places, list(table[chart.x]), fontsize=8)
     axes.set(xlabel=chart.y, ylim=(len(table) - 0.5, -0.5))
 

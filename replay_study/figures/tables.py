@@ -74,4 +74,4 @@ def _text(value: Any, column: pd.Series) -> str:
 
 def _not_a_formula(value: Any) -> str:
     is_risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return "'" * is_risky + spell(value)
+    return f"'{value}" if is_risky else spell(value)
