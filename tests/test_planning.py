@@ -260,5 +260,12 @@ def test_a_budget_on_the_command_line_replaces_a_presets():
     assert (entry.cell.config.steps, entry.cell.config.episodes, entry.seeds) == (10, None, [3])
 
 
+def test_your_own_primary_config_builds_on_ours():
+    Path("mine").mkdir()
+    Path("mine/paper.yaml").write_text("defaults: [config, _self_]\ntau: 8\nsteps: 10\n")
+    study = replay_study.run("--config-dir mine --config-name paper")
+    assert (study.path.name, list(study.runs["tau"])) == ("paper", [8])
+
+
 def test_a_checkout_reads_its_live_conf():
     assert CONF == ROOT / "conf"

@@ -65,7 +65,7 @@ def sweep_with_plugins(
     plugins = plugins_in(composed)
     chosen = f"hydra/{plugins[0]}"
     command = validate_command(next(base_block(composer, axes).trees()))
-    if composed["sweeps"]:
+    if composed.get("sweeps"):
         raise UsageError(f"{chosen}: cannot run a preset's union of sweeps; use executor= instead")
     if command.executor.name != "local" and "launcher" in plugins:
         raise UsageError(f"give hydra/launcher or executor={command.executor.name}, not both")
