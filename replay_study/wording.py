@@ -14,7 +14,7 @@ def number(value: float) -> str:
         return ""
     if size >= 1e12 or size < 10:
         return f"{value + 0.0:.3g}"
-    return f"{value:,.0f}" if size >= 10_000 else f"{value:.1f}"
+    return f"{value:,.0f}" if size >= 1000 else f"{value:.1f}"
 
 
 def with_interval(estimate: float, low: float, high: float) -> str:

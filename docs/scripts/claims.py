@@ -67,15 +67,9 @@ def below(measure: str, interval: Interval, level: float = 0) -> Evidence:
     return mirrored._replace(interval=_negated(mirrored.interval))
 
 
-def no_gain(measure: str, interval: Interval, margin: float) -> Evidence:
-    """Holds if every gain is below the margin, and fails if, short of that, one is above zero."""
-    small, negative = below(measure, interval, margin), below(measure, interval)
-    return small if small.verdict == HOLDS or negative.verdict != FAILS else negative
-
-
 def no_difference(measure: str, interval: Interval, margin: float) -> Evidence:
     _, low, high = single = Interval(*(float(np.squeeze(part)) for part in interval))
-    differs = low > 0 or high < 0
+    differs = low > margin or high < -margin
     verdict = HOLDS if -margin < low and high < margin else FAILS if differs else UNDECIDED
     return Evidence(measure, single, verdict)
 

@@ -69,7 +69,7 @@ def blocks(studies: list[Study]) -> dict[str, str]:
         (f"{rule}: {claim}", weigh)
         for rule in list(RULES)[1:]
         for claim, weigh in _claims(by_rule[rule])
-        if _has_runs(weigh)
+        if _has_runs(weigh) and "at τ = 1 " not in claim
     ]
     return {
         "cells": _cells(by_rule),

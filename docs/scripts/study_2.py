@@ -59,7 +59,7 @@ def _tapers(runs: Runs) -> Evidence:
 
 def _capacity(runs: Runs) -> Evidence:
     gains = paired_differences(runs.across("capacity", [20_000, 40_000]), runs.scores())
-    return claims.no_gain("largest gain from more capacity", gains, MARGIN)
+    return below("largest gain from more capacity", gains, MARGIN)
 
 
 def _is_best(
@@ -74,7 +74,7 @@ def _annealing(runs: Runs) -> Evidence:
     gains = paired_differences(
         runs.across("lr", RATES, schedule="cosine"), runs.across("lr", RATES)
     )
-    return claims.no_gain("largest gain at any rate", gains, MARGIN)
+    return below("largest gain at any rate", gains, MARGIN)
 
 
 def _growing_matches(runs: Runs) -> Evidence:
