@@ -225,3 +225,16 @@ def test_diagnostics_are_drawn_when_they_were_logged():
     assert {"td_loss", "mean_q", "dormant_share", "sample_age", "evaluation"} < set(drawn)
     expected = study.select({"tau": 2}).diagnostics.groupby("step")["mean_q"].mean().dropna()
     np.testing.assert_allclose(drawn["mean_q"].table.query("tau == 2")["mean Q value"], expected)
+
+
+@pytest.mark.parametrize("baseline", [1, 2, 7, 19, 20])
+def test_a_crowded_figure_keeps_the_baseline_and_says_what_it_leaves_out(baseline):
+    drawn = sections(planted("tau=range(1,21) seeds=2"), baseline={"tau": baseline})
+    by_name = {chart.name: chart for section in drawn for chart in section.charts}
+    for name, most in {"distribution": 12, "learning_curves": 8}.items():
+        taus = by_name[name].table["tau"].unique().tolist()
+        assert len(taus) == most
+        assert taus == sorted(taus)
+        assert {1, baseline, 20} <= set(taus)
+        assert f"Shows {most} of 20 values of τ." in by_name[name].caption
+    assert "Shows" not in by_name["performance_by_tau"].caption

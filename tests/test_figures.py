@@ -90,6 +90,24 @@ def test_a_tau_keeps_its_colour():
     assert len(set(many.values())) == 9
 
 
+def test_keys_that_change_together_are_named_together():
+    study = planted(
+        "optimizer.lr=0.1,1 seeds=2 agent.loss=mse,huber target.unit=step,update",
+        skip=lambda config, seed: (
+            (config["agent.loss"] == "mse") != (config["target.unit"] == "step")
+        ),
+    )
+    (part,) = analyse(study)
+    charts = {chart.name: chart for section in part.sections for chart in section.charts}
+    legend = draw(charts["sensitivity_optimizer.lr"]).axes[0].get_legend()
+    assert legend.get_title().get_text() == "agent.loss,\ntarget unit"
+    assert [text.get_text() for text in legend.get_texts()] == [" huber, update", " mse, step"]
+    assert [axes.get_title() for axes in draw(charts["curves_by_optimizer.lr"]).axes] == [
+        "agent.loss = huber\ntarget unit = update",
+        "agent.loss = mse\ntarget unit = step",
+    ]
+
+
 @pytest.mark.parametrize("overrides", ["", "agent.reset.period=null,10 agent.hidden=[8],[8,8]"])
 @pytest.mark.filterwarnings("error")
 def test_single_identical_runs_can_be_drawn(overrides):

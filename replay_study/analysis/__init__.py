@@ -42,5 +42,8 @@ def analyse(study: Study, options: Options | None = None) -> list[Part]:
     parts = []
     for design in designs(study, options):
         makers = SECTIONS if len(design.scored) else [summary_section]
-        parts.append(Part(design.name, [section for make in makers if (section := make(design))]))
+        sections = [section for make in makers if (section := make(design))]
+        for chart in (chart for section in sections for chart in section.charts):
+            chart.tied = design.tied
+        parts.append(Part(design.name, sections))
     return parts

@@ -1,9 +1,12 @@
 """What an analysis hands to the figures and the report."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
+
+Ties = dict[str, dict[Any, dict[str, Any]]]
+"""For a key and its value, the values of other keys that only ever change with it."""
 
 _NAMES = {
     "tau": "τ",
@@ -45,6 +48,11 @@ class Chart:
     y: str
     hue: str | None = None
     panel: str | None = None
+    tied: Ties = field(default_factory=dict)
+
+    def setting(self, key: str, value: Any) -> dict[str, Any]:
+        """A key's value, and those of the keys that change with it."""
+        return {key: value, **self.tied.get(key, {}).get(value, {})}
 
 
 class Table(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import key_name
+from replay_study.analysis.content import Ties, key_name
 from replay_study.analysis.tasks import split_tasks, yardsticks
 from replay_study.config.conditions import CONDITIONS
 from replay_study.config.keys import freeze, sort_key, spell
@@ -54,6 +54,8 @@ class Slice(NamedTuple):
     key: str | None
     across: str | None
     rows: list[int]
+    omissions: str = ""
+    """Says which values a figure has no room for."""
 
 
 class Design:
@@ -96,7 +98,8 @@ class Design:
         return ", ".join(f"{key_name(key)} = {spell(self.configs[row][key])}" for key in shown)
 
     def describe_slice(self, part: Slice) -> str:
-        return self.describe_rest(part.rows[0], [key for key in (part.key, part.across) if key])
+        moving = [key for key in (part.key, part.across) if key]
+        return self.describe_rest(part.rows[0], moving) + part.omissions
 
     def describe_rest(self, row: int, moving: list[str]) -> str:
         """What is held fixed while these keys move, and what moves along with them."""
@@ -144,6 +147,28 @@ class Design:
         base, fixed = self.configs[self.baseline], [key for key in self.factors if key not in keys]
         return [int(r) for r in self.scored if all(self.configs[r][k] == base[k] for k in fixed)]
 
+    def thinned_out(self, part: Slice, key: str | None, most: int) -> Slice:
+        """With at most this many values of a key, evenly spread, and the baseline's among them."""
+        groups = self.group(part.rows, key)
+        if key is None or len(groups) <= most:
+            return part
+        picks = np.linspace(0, len(groups) - 1, most).round().astype(int)
+        for i, group in enumerate(groups):
+            if self.baseline in group and i not in picks:
+                picks[1 + np.abs(picks[1:-1] - i).argmin()] = i  # The ends stay.
+        note = f" Shows {most} of {len(groups):,} values of {key_name(key)}."
+        rows = [row for pick in picks for row in groups[pick]]
+        return part._replace(rows=rows, omissions=part.omissions + note)
+
+    @cached_property
+    def tied(self) -> Ties:
+        configs = [self.configs[row] for row in self.scored]
+        return {
+            key: {config[key]: {other: config[other] for other in others} for config in configs}
+            for key, others in self._followers.items()
+            if others
+        }
+
     @cached_property
     def slices(self) -> list[Slice]:
         """One for each key that varies alone somewhere. The first is τ's, if τ does."""
@@ -153,7 +178,7 @@ class Design:
     @cached_property
     def main_line(self) -> Slice:
         """The first slice, along its key only."""
-        key, across, rows = self.slices[0]
+        key, across, rows, _ = self.slices[0]
         lines = self.group(rows, across)
         return Slice(key, None, max(lines, key=lambda line: (self.baseline in line, len(line))))
 

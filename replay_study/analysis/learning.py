@@ -77,16 +77,9 @@ def learning_section(design: Design) -> Section:
 
 def readable(design: Design, part: Slice) -> Slice:
     """With no more lines and panels than a figure can show."""
-    rows = thinned_out(design, part.rows, part.key, MOST_LINES)
-    rows = thinned_out(design, rows, part.across, MOST_PANELS)
-    return part._replace(rows=design.order(rows, part.across, part.key))
-
-
-def thinned_out(design: Design, rows: list[int], key: str | None, most: int) -> list[int]:
-    """The rows for at most this many values of a key: evenly spread, the ends included."""
-    groups = design.group(rows, key)
-    picks = np.linspace(0, len(groups) - 1, min(most, len(groups))).round().astype(int)
-    return [row for pick in picks for row in groups[pick]]
+    part = design.thinned_out(part, part.key, MOST_LINES)
+    part = design.thinned_out(part, part.across, MOST_PANELS)
+    return part._replace(rows=design.order(part.rows, part.across, part.key))
 
 
 def stack(design: Design, part: Slice, table_of: Callable[[int], dict[str, Any]]) -> pd.DataFrame:

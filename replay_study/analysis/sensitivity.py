@@ -7,7 +7,7 @@ import pandas as pd
 
 from replay_study.analysis.content import Chart, Finding, Section, Table, key_name
 from replay_study.analysis.design import Block, Design, Slice
-from replay_study.analysis.learning import MOST_LINES, stack, thinned_out
+from replay_study.analysis.learning import MOST_LINES, stack
 from replay_study.config.keys import spell
 from replay_study.statistics.intervals import simultaneous
 from replay_study.statistics.selection import (
@@ -78,8 +78,8 @@ def sensitivity_section(design: Design) -> Section | None:
 
 
 def _slice_chart(design: Design, key: str, part: Slice) -> Chart:
-    rows = thinned_out(design, part.rows, part.across, MOST_LINES)
-    part = part._replace(rows=design.order(rows, part.across, key))
+    part = design.thinned_out(part, part.across, MOST_LINES)
+    part = part._replace(rows=design.order(part.rows, part.across, key))
 
     def point(row: int) -> dict[str, Any]:
         mean, low, high = design.interval(design.scores[[row]])

@@ -95,8 +95,8 @@ def _reliability(design: Design, table: pd.DataFrame) -> list[str]:
 
 
 def _distributions(design: Design) -> Chart:
-    line = design.main_line
-    rows = line.rows[:MOST_PANELS]
+    line = design.thinned_out(design.main_line, design.main_line.key, MOST_PANELS)
+    rows = line.rows
     runs = design.study.select({"config_id": [design.ids[row] for row in rows]}).runs
     runs = runs[np.isfinite(runs["performance"])]
     table = runs[["seed", "performance"]].copy()

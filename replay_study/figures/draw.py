@@ -38,8 +38,7 @@ def draw(chart: Chart) -> Figure:
     for i, (axes, (value, table)) in enumerate(zip(grid, panels, strict=False)):
         _KINDS[chart.kind](axes, chart, table)
         if chart.panel:
-            name = "" if chart.panel == "key" else f"{key_name(chart.panel)} = "
-            axes.set_title(name + style.short(value), fontsize="medium")
+            axes.set_title(_panel_title(chart.setting(chart.panel, value)), fontsize="medium")
         is_lowest = i + columns >= len(panels)
         axes.tick_params(labelbottom=is_lowest or not shares_x)
         axes.xaxis.label.set_visible(is_lowest)
@@ -51,6 +50,13 @@ def draw(chart: Chart) -> Figure:
     figure.suptitle(chart.title, x=0.01, ha="left", fontweight="bold", fontsize="large")
     figure.supxlabel(caption, x=0.01, ha="left", fontsize=7.5, color="#555555")
     return figure
+
+
+def _panel_title(setting: dict[str, Any]) -> str:
+    return "\n".join(
+        style.short(value) if key == "key" else f"{key_name(key)} = {style.short(value)}"
+        for key, value in setting.items()
+    )
 
 
 def _bands(axes: Axes, chart: Chart, table: pd.DataFrame) -> None:
@@ -173,6 +179,8 @@ def _legend(axes: Axes, chart: Chart) -> None:
         Line2D([], [], color=colour, marker="" if chart.kind == "bands" else marker, linewidth=2)
         for colour, marker in shown.values()
     ]
-    title = textwrap.fill(key_name(str(chart.hue)), 16)
-    labels = [f" {style.short(value)}" for value in shown]  # A leading _ would hide an entry.
+    settings = [chart.setting(str(chart.hue), value) for value in shown]
+    title = ",\n".join(textwrap.fill(key_name(key), 16) for key in settings[0])
+    # The space is there because a leading _ would hide an entry.
+    labels = [" " + ", ".join(map(style.short, setting.values())) for setting in settings]
     axes.legend(handles, labels, title=title, loc="upper left", bbox_to_anchor=(1.0, 1.0))
