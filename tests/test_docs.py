@@ -92,7 +92,9 @@ def test_study_2s_claims_on_planted_results(monkeypatch):
 
     study = planted("experiment=cartpole_hyperparameters", score)
     monkeypatch.setitem(study_2.BASE, "episodes", None)
-    assert list(verdicts(study_2.blocks([study])["claims"]).values())[1:] == [
+    tables = study_2.blocks([study])
+    assert "| lead over 0.0005; 0.0005 has the highest mean |" in tables["claims"]
+    assert list(verdicts(tables["claims"]).values())[1:] == [
         *("holds", "holds", "holds", "does not hold", "does not hold"),
         *("holds", "holds", "undecided"),
     ]

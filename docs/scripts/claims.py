@@ -54,15 +54,16 @@ def per_run(study: Study, measure: Callable[[Array, Array], Any]) -> Array:
     return np.array([measure(*logs[run_id]) for run_id in study.runs["run_id"]]).T
 
 
-def above(measure: str, interval: Interval, level: float = 0) -> Evidence:
-    """The claim is that every value is above the level. The weakest is shown."""
+def above(measure: str | list[str], interval: Interval, level: float = 0) -> Evidence:
+    """The claim is that every value is above the level. The one that decides is shown."""
     estimate, low, high = np.atleast_1d(*interval)
     verdict = HOLDS if (low > level).all() else FAILS if (high < level).any() else UNDECIDED
     shown = high.argmin() if verdict == FAILS else low.argmin()
-    return Evidence(measure, Interval(estimate[shown], low[shown], high[shown]), verdict)
+    name = measure if isinstance(measure, str) else measure[shown]
+    return Evidence(name, Interval(estimate[shown], low[shown], high[shown]), verdict)
 
 
-def below(measure: str, interval: Interval, level: float = 0) -> Evidence:
+def below(measure: str | list[str], interval: Interval, level: float = 0) -> Evidence:
     mirrored = above(measure, _negated(interval), -level)
     return mirrored._replace(interval=_negated(mirrored.interval))
 

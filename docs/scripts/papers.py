@@ -12,6 +12,7 @@ import replay_study
 from docs.scripts import study_1, study_2
 from docs.scripts.blocks import DOCS, fill
 from replay_study.analysis import Options, analyse
+from replay_study.analysis.content import Chart
 from replay_study.figures.publish import render_chart
 from replay_study.figures.tables import to_csv, to_markdown
 from replay_study.store.study import Study
@@ -24,6 +25,8 @@ class Source(NamedTuple):
     runs: int
     charts: list[str]
     baseline: dict[str, Any] | None = None
+    narrowed: dict[str, dict[str, Any]] | None = None
+    """For a chart that shows only some of the runs, what they have in common."""
 
 
 def _sensitivities(*keys: str) -> list[str]:
@@ -58,6 +61,7 @@ SOURCES = {
             *("curves_by_optimizer.lr", "curves_by_optimizer.schedule"),
             "curves_by_replay.batch_growth",
         ],
+        narrowed={"performance_by_budget": study_2.BASE},
     ),
     "resets": Source([EXAMPLES, "experiment=resets"], 180, ["curves_by_tau", "dormant_share"]),
 }
@@ -93,10 +97,12 @@ def _export(name: str, study: Study) -> str:
     (DOCS / "data" / f"{name}.csv").write_text(
         to_csv(study.runs[columns].round({"performance": 3, "final_performance": 3}))
     )
-    (part,) = analyse(study, Options(baseline=SOURCES[name].baseline or {}))
-    charts = {chart.name: chart for section in part.sections for chart in section.charts}
+    source = SOURCES[name]
+    charts = _charts(study, source)
+    for wanted, common in (source.narrowed or {}).items():
+        charts[wanted] = _charts(study.select(common), source)[wanted]
     shown = ""
-    for chart in (charts[wanted] for wanted in SOURCES[name].charts if wanted in charts):
+    for chart in (charts[wanted] for wanted in source.charts if wanted in charts):
         file = f"figures/{name}-{chart.name}.png"
         image = Image.open(io.BytesIO(render_chart(chart, "png")[0]))
         image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
@@ -104,6 +110,11 @@ def _export(name: str, study: Study) -> str:
         )
         shown += f"![{chart.title}]({file})\n"
     return shown
+
+
+def _charts(study: Study, source: Source) -> dict[str, Chart]:
+    (part,) = analyse(study, Options(baseline=source.baseline or {}))
+    return {chart.name: chart for section in part.sections for chart in section.charts}
 
 
 def _run_counts(names: list[str], studies: dict[str, Study]) -> str:
