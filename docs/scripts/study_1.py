@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from replay_study.statistics.curves import returns_at, steps_to_threshold
 from replay_study.statistics.intervals import Array, Interval, mean_interval, simultaneous
 from replay_study.statistics.selection import sensitivity_change
 from replay_study.store.study import Study
+from replay_study.wording import with_interval
 
 STEPS = 250_000
 BASE = {
@@ -50,6 +52,8 @@ SWEEPS = {
     "target period": ("period", [8, 32, 128, 256, 512, 1024]),
 }
 PAIRS = (8, 1), (32, 8)
+GAUSSIAN_TAUS = 1, 8, 32
+RULE_TAUS, RULE_RATES = (1, 4, 8), (1e-4, 1e-3, 1e-2, 1e-1)
 
 
 class RunsUnderRule(Runs):
@@ -74,7 +78,8 @@ def blocks(studies: list[Study]) -> dict[str, str]:
     return {
         "cells": _cells(by_rule),
         "claims": claims.claims_table(_claims(by_rule["burst"])),
-        "rules": claims.claims_table([*_rule_gaps(by_rule), *others]),
+        "gaps": _rule_gaps(by_rule),
+        "rules": claims.claims_table(others),
     }
 
 
@@ -85,7 +90,7 @@ def _cells(by_rule: dict[str, RunsUnderRule]) -> str:
         for rule, runs in by_rule.items():
             with suppress(NotRunError):
                 scores = runs.scores(tau=tau, lr=rate)
-                row[rule] = f"{scores.mean():.1f} ± {stats.sem(scores):.1f}"
+                row[rule] = _mean_and_error(scores)
                 if rule == "burst":
                     gap = abs(scores.mean() - mean) / np.hypot(stats.sem(scores), error)
                     row["agrees"] = f"{'yes' if gap <= 3 else 'no'} ({gap:.1f})"
@@ -107,18 +112,28 @@ def _claims(runs: Runs) -> Iterator[tuple[str, Callable[[], Evidence]]]:
             partial(_less_sensitive, runs, *sweep),
         )
     yield "τ = 4 with batch 8 beats τ = 1 with batch 32", partial(_small_batches, runs)
-    for tau in (1, 8, 32):
+    for tau in GAUSSIAN_TAUS:
         yield f"Performance at τ = {tau} is roughly Gaussian", partial(_gaussian, runs, tau)
 
 
-def _rule_gaps(by_rule: dict[str, RunsUnderRule]) -> Iterator[tuple[str, Callable[[], Evidence]]]:
-    def gap(rule: str, rate: float) -> Evidence:
-        pair = (by_rule[name].scores(tau=4, lr=rate) for name in (rule, "burst"))
-        return claims.no_difference("difference in performance", paired_differences(*pair), 95)
+def _rule_gaps(by_rule: dict[str, RunsUnderRule]) -> str:
+    rivals = list(RULES)[1:]
+    confidence = simultaneous(len(rivals) * len(RULE_TAUS[1:]) * len(RULE_RATES))
+    rows = []
+    for rate, tau in product(RULE_RATES, RULE_TAUS):
+        row = {"learning rate": str(rate), "τ": tau}
+        with suppress(NotRunError):
+            burst = by_rule["burst"].scores(tau=tau, lr=rate)
+            row["burst"] = _mean_and_error(burst)
+            for rule in rivals if tau > 1 else ():
+                gap = mean_interval(by_rule[rule].scores(tau=tau, lr=rate) - burst, confidence)
+                row[f"{rule}, minus burst"] = with_interval(*map(float, gap))
+        rows.append(row)
+    return to_markdown(pd.DataFrame(rows).fillna(""))
 
-    for rule in list(RULES)[1:]:
-        for rate in SWEEPS["learning rate"][1]:
-            yield f"{rule} equals burst at τ = 4, learning rate {rate}", partial(gap, rule, rate)
+
+def _mean_and_error(scores: Array) -> str:
+    return f"{scores.mean():.1f} ± {stats.sem(scores):.1f}"
 
 
 def _learns_faster(runs: Runs, more: int, less: int) -> Evidence:
@@ -168,7 +183,10 @@ def _small_batches(runs: Runs) -> Evidence:
 
 def _gaussian(runs: Runs, tau: int) -> Evidence:
     scores = runs.scores(tau=tau)
-    bounds = stats.bootstrap([scores], stats.skew, rng=0).confidence_interval
+    level = simultaneous(len(GAUSSIAN_TAUS))
+    bounds = stats.bootstrap(
+        [scores], stats.skew, confidence_level=level, rng=0
+    ).confidence_interval
     measure = f"skewness (Shapiro–Wilk p = {stats.shapiro(scores).pvalue:.1g})"
     return claims.no_difference(measure, Interval(stats.skew(scores), *bounds), 0.5)
 
