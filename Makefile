@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 export STUDY # Through the environment, so that the shell never reads a path as code.
+unexport PYTHONDONTWRITEBYTECODE # pip compiles nothing here, so each first import must keep its work.
 
 .PHONY: run figures test lint bench papers install install-all
 
