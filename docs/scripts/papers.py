@@ -57,9 +57,9 @@ SOURCES = {
         370,
         [
             "performance_by_budget",
-            *_sensitivities("replay.capacity", "agent.gamma", "replay.batch_size"),
+            *_sensitivities("replay.capacity", "agent.gamma"),
             *("curves_by_optimizer.lr", "curves_by_optimizer.schedule"),
-            "curves_by_replay.batch_growth",
+            *("curves_by_replay.batch_growth", "sensitivity_replay.batch_size"),
         ],
         narrowed={"performance_by_budget": study_2.BASE},
     ),
