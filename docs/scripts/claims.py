@@ -75,14 +75,17 @@ def no_difference(measure: str, interval: Interval, margin: float) -> Evidence:
     return Evidence(measure, single, verdict)
 
 
-def claims_table(claims: Iterable[tuple[str, Callable[[], Evidence]]]) -> str:
+def claims_table(
+    claims: Iterable[tuple[str, Callable[[], Evidence]]], *, lists_unrun: bool = True
+) -> str:
     rows = []
     for claim, weigh in claims:
         try:
             measure, interval, verdict = weigh()
             rows.append([claim, verdict, measure, with_interval(*map(float, interval))])
         except NotRunError:
-            rows.append([claim, "not run", "", ""])
+            if lists_unrun:
+                rows.append([claim, "not run", "", ""])
     return to_markdown(pd.DataFrame(rows, columns=["claim", "verdict", "measure", "estimate"]))
 
 

@@ -73,13 +73,13 @@ def blocks(studies: list[Study]) -> dict[str, str]:
         (f"{rule}: {claim}", weigh)
         for rule in list(RULES)[1:]
         for claim, weigh in _claims(by_rule[rule])
-        if _has_runs(weigh) and "at τ = 1 " not in claim
+        if "at τ = 1 " not in claim  # Those runs are burst's own.
     ]
     return {
         "cells": _cells(by_rule),
         "claims": claims.claims_table(_claims(by_rule["burst"])),
         "gaps": _rule_gaps(by_rule),
-        "rules": claims.claims_table(others),
+        "rules": claims.claims_table(others, lists_unrun=False),
     }
 
 
@@ -165,12 +165,13 @@ def _narrower_tolerance(runs: Runs, more: int, less: int) -> Evidence:
 
 
 def _less_sensitive(runs: Runs, name: str, values: list[float]) -> Evidence:
-    made = [
-        value for value in values if _has_runs(partial(runs.across, "tau", (4, 1), **{name: value}))
-    ]
+    made = {}
+    for value in values:
+        with suppress(NotRunError):
+            made[value] = runs.across("tau", (4, 1), **{name: value})
     if len(made) < 3:
         raise NotRunError
-    more, less = (runs.across(name, made, tau=tau) for tau in (4, 1))
+    more, less = np.stack(list(made.values()), axis=1)
     measure = f"change in shortfall (mean performance {less.mean():.0f} to {more.mean():.0f})"
     measure += "".join(f", without {value:,}" for value in values if value not in made)
     return below(measure, sensitivity_change(more, less, simultaneous(len(SWEEPS))))
@@ -189,11 +190,3 @@ def _gaussian(runs: Runs, tau: int) -> Evidence:
     ).confidence_interval
     measure = f"skewness (Shapiro–Wilk p = {stats.shapiro(scores).pvalue:.1g})"
     return claims.no_difference(measure, Interval(stats.skew(scores), *bounds), 0.5)
-
-
-def _has_runs(weigh: Callable[[], object]) -> bool:
-    try:
-        weigh()
-    except NotRunError:
-        return False
-    return True
