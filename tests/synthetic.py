@@ -1,8 +1,9 @@
-"""Studies with planted results, written through the real store."""
+"""Studies with planted results, written through the real store, and what is made of them."""
 
 import numpy as np
 from support import plan_of
 
+from replay_study.analysis import Options, analyse
 from replay_study.config.keys import flatten
 from replay_study.records import Outcome, Result, Run
 from replay_study.store.study import open_study
@@ -31,3 +32,11 @@ def planted(overrides, score=None, skip=lambda config, seed: False, status=None,
                 writer.add(Result(Run(entry.cell, seed, plan.command.log), outcome))
         writer.flush()
     return open_study(plan.path)
+
+
+def sections(study, **options):
+    return [section for part in analyse(study, Options(**options)) for section in part.sections]
+
+
+def charts(study, **options):
+    return {chart.name: chart for section in sections(study, **options) for chart in section.charts}

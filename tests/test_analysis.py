@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from synthetic import planted
+from synthetic import charts, planted, sections
 
 import replay_study
 from replay_study import UsageError, analysis
@@ -19,17 +19,9 @@ def replay_eases_tuning(config, noise):
     return -300 + 20 * config["tau"] - mistuned * 240 / config["tau"] + 10 * noise
 
 
-def sections(study, **options):
-    return [section for part in analyse(study, Options(**options)) for section in part.sections]
-
-
 def prose(study):
     lines = [[f.text for f in s.findings] + s.cautions + s.notes for s in sections(study)]
     return " ".join(line for some in lines for line in some)
-
-
-def charts(study):
-    return {chart.name: chart for section in sections(study) for chart in section.charts}
 
 
 def test_planted_effects_are_found():
@@ -229,8 +221,7 @@ def test_diagnostics_are_drawn_when_they_were_logged():
 
 @pytest.mark.parametrize("baseline", [1, 2, 7, 19, 20])
 def test_a_crowded_figure_keeps_the_baseline_and_says_what_it_leaves_out(baseline):
-    drawn = sections(planted("tau=range(1,21) seeds=2"), baseline={"tau": baseline})
-    by_name = {chart.name: chart for section in drawn for chart in section.charts}
+    by_name = charts(planted("tau=range(1,21) seeds=2"), baseline={"tau": baseline})
     for name, most in {"distribution": 12, "learning_curves": 8}.items():
         taus = by_name[name].table["tau"].unique().tolist()
         assert len(taus) == most

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from support import command
-from synthetic import planted
+from synthetic import charts, planted
 
 from replay_study.analysis import analyse
 from replay_study.analysis.content import Chart
@@ -97,12 +97,11 @@ def test_keys_that_change_together_are_named_together():
             (config["agent.loss"] == "mse") != (config["target.unit"] == "step")
         ),
     )
-    (part,) = analyse(study)
-    charts = {chart.name: chart for section in part.sections for chart in section.charts}
-    legend = draw(charts["sensitivity_optimizer.lr"]).axes[0].get_legend()
+    by_name = charts(study)
+    legend = draw(by_name["sensitivity_optimizer.lr"]).axes[0].get_legend()
     assert legend.get_title().get_text() == "agent.loss,\ntarget unit"
     assert [text.get_text() for text in legend.get_texts()] == [" huber, update", " mse, step"]
-    assert [axes.get_title() for axes in draw(charts["curves_by_optimizer.lr"]).axes] == [
+    assert [axes.get_title() for axes in draw(by_name["curves_by_optimizer.lr"]).axes] == [
         "agent.loss = huber\ntarget unit = update",
         "agent.loss = mse\ntarget unit = step",
     ]
