@@ -34,9 +34,8 @@ def prepare(
         polyak=1 - (rate or 1.0),
         ddqn=False,
     )
-    network = EpsilonGreedyPolicy(
-        DiscreteQNetwork
-    )(  # Its own config fixes the widths at 64.
+    # Its own config fixes the widths at 64.
+    network = EpsilonGreedyPolicy(DiscreteQNetwork)(
         hidden_layer_sizes=tuple(widths[1:-1]), action_dim=widths[-1], activation=linen.relu
     )
     dqn = dqn.replace(agent=network, env_params=dqn.env_params.replace(max_steps_in_episode=cap))
