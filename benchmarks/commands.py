@@ -15,8 +15,8 @@ import replay_study
 from replay_study.config.compose import Composer
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import make_plan
-from replay_study.records import Outcome, Result
 from replay_study.store.writer import Writer, open_for_writing
+from replay_study.training.records import Outcome, Result
 
 SWEEP = "-m replay_study tau=1,4 seeds=10"
 TINY_GRID = "-m replay_study experiment=full_grid steps=20 env.max_episode_steps=20 replay.start=19"

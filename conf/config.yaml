@@ -30,6 +30,7 @@ log:
 store: multirun
 study: null # named after the command
 workers: null # one per core
+checkpoint_seconds: 300
 dry_run: false
 
 sweeps: {} # a preset's lists of overrides, by name

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 
 if TYPE_CHECKING:
     from replay_study.store.study import Study

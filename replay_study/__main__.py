@@ -3,7 +3,7 @@
 import gc
 import sys
 
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 
 
 def main() -> int:

@@ -5,9 +5,9 @@ from support import plan_of
 
 from replay_study.analysis import Options, analyse
 from replay_study.config.keys import flatten
-from replay_study.records import Outcome, Result, Run
 from replay_study.store.study import open_study
 from replay_study.store.writer import Writer, open_for_writing
+from replay_study.training.records import Outcome, Result, Run
 
 EPISODES = 20
 

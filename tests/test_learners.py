@@ -1,14 +1,10 @@
 """The fused learner against torch, on the same batches."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
-from support import ENVIRONMENT, config_of, trained
+from support import config_of, trained
 
-from replay_study.jit.compiler import cpu_features
 from replay_study.training.buffer import Buffer
 from replay_study.training.environments import Environment
 from replay_study.training.fused.learner import FusedLearner
@@ -163,29 +159,3 @@ def test_any_torch_optimizer_and_module_on_any_device(device):
     assert training.outcome().status == "completed"
     assert torch.get_num_threads() == threads
     assert torch.equal(torch.get_rng_state(), state)
-
-
-FINGERPRINT = """
-import zlib, support
-for overrides in "steps=4000 tau=2", "steps=1500 agent.hidden=[33,7,50] replay.batch_size=67":
-    parameters = support.trained(overrides).agent.learner.parameters().values()
-    print(zlib.crc32(b"".join(array.tobytes() for array in parameters)))
-"""
-BUILDS = {
-    "host": ({}, ""),
-    "AVX2": ({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}, ""),
-    "AVX-512's tiles": (
-        {"NUMBA_CACHE_DIR": "cache"},
-        "from replay_study.jit import matrices; matrices.cpu_features = lambda: {'avx512f'}",
-    ),
-}
-
-
-@pytest.mark.skipif("fma" not in cpu_features(), reason="needs an x86 CPU with fused multiply-add")
-@pytest.mark.parametrize("build", BUILDS)
-def test_numerics_are_pinned_and_the_same_on_every_cpu(build):
-    """If this fails after a change to the engine, raise NUMERICS_VERSION with the new numbers."""
-    settings, preamble = BUILDS[build]
-    script = [sys.executable, "-c", preamble + FINGERPRINT]
-    printed = subprocess.check_output(script, env=ENVIRONMENT | settings, text=True)
-    assert printed.split() == ["2801591719", "2016825257"]

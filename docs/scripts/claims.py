@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from replay_study.figures.tables import to_markdown
+from replay_study.messages.wording import with_interval
 from replay_study.statistics.intervals import Array, Interval
 from replay_study.store.study import Study
-from replay_study.wording import with_interval
 
 HOLDS, FAILS, UNDECIDED = "holds", "does not hold", "undecided"
 

@@ -3,10 +3,11 @@
 from typing import Literal, get_args, get_origin
 
 from docs.scripts.blocks import DOCS, fill
+from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Composer
 from replay_study.config.conditions import CONDITIONS
 from replay_study.config.keys import get, schema_fields, spell
-from replay_study.config.schema import CommandConfig, RunConfig
+from replay_study.config.schema import RunConfig
 
 PAGE = DOCS / "configuration.md"
 

@@ -13,12 +13,12 @@ from scipy import stats
 from docs.scripts import claims
 from docs.scripts.claims import Evidence, NotRunError, Runs, above, below, per_run
 from replay_study.figures.tables import to_markdown
+from replay_study.messages.wording import with_interval
 from replay_study.statistics.comparisons import jackknife, paired_differences, spread_ratio
 from replay_study.statistics.curves import returns_at, steps_to_threshold
 from replay_study.statistics.intervals import Array, Interval, mean_interval, simultaneous
 from replay_study.statistics.selection import sensitivity_change
 from replay_study.store.study import Study
-from replay_study.wording import with_interval
 
 STEPS = 250_000
 BASE = {

@@ -10,12 +10,12 @@ import pandas as pd
 from docs.scripts import claims
 from docs.scripts.claims import Evidence, Runs, above, below, per_run
 from replay_study.figures.tables import to_markdown
+from replay_study.messages.wording import number, with_interval
 from replay_study.statistics.comparisons import paired_differences
 from replay_study.statistics.curves import moving_average
 from replay_study.statistics.intervals import Array, mean_interval
 from replay_study.statistics.selection import lead_over_rivals
 from replay_study.store.study import Study
-from replay_study.wording import number, with_interval
 
 MARGIN = 25
 BASE = {

@@ -5,6 +5,7 @@ import pandas as pd
 
 from replay_study.analysis.content import Finding, Section, Table, key_name
 from replay_study.analysis.design import Design
+from replay_study.messages.wording import count, listing, with_interval
 from replay_study.statistics.intervals import is_fragile, mean_interval
 from replay_study.statistics.selection import (
     FEWEST_SEEDS,
@@ -13,7 +14,6 @@ from replay_study.statistics.selection import (
     lead_over_rivals,
     split_seeds,
 )
-from replay_study.wording import count, listing, with_interval
 
 
 def contenders(design: Design) -> pd.DataFrame:

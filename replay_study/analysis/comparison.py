@@ -5,6 +5,7 @@ import pandas as pd
 
 from replay_study.analysis.content import Chart, Finding, Section, Table
 from replay_study.analysis.design import Design
+from replay_study.messages.wording import count, listing, number, with_interval
 from replay_study.statistics.comparisons import (
     paired_differences,
     probability_of_improvement,
@@ -12,7 +13,6 @@ from replay_study.statistics.comparisons import (
     verdicts,
 )
 from replay_study.statistics.intervals import is_fragile, moments, simultaneous
-from replay_study.wording import count, listing, number, with_interval
 
 MOST_BARS = 24
 MOST_NAMED = 5

@@ -13,11 +13,11 @@ from replay_study.analysis.content import Ties, key_name
 from replay_study.analysis.tasks import split_tasks, yardsticks
 from replay_study.config.conditions import CONDITIONS
 from replay_study.config.keys import freeze, sort_key, spell
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
+from replay_study.messages.wording import count, listing
 from replay_study.statistics.grids import common_seeds, complete_subgrid
 from replay_study.statistics.intervals import Array, Interval, Method, mean_interval, moments
 from replay_study.store.study import Study
-from replay_study.wording import count, listing
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from replay_study.analysis.content import Chart, Finding, Section, Table, key_name
 from replay_study.analysis.design import Block, Design
+from replay_study.messages.wording import count, listing
 from replay_study.statistics.variance import FEWEST_SEEDS, variance_shares
-from replay_study.wording import count, listing
 
 MOST_MAPS, MOST_NAMED, MOST_BARS = 10, 4, 20
 

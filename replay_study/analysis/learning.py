@@ -8,9 +8,9 @@ import pandas as pd
 
 from replay_study.analysis.content import Chart, Section, key_name
 from replay_study.analysis.design import Design, Slice
-from replay_study.performance import mean_performance
 from replay_study.statistics.curves import moving_average, returns_at, thin, turning_steps
 from replay_study.statistics.intervals import Array, median_run, tolerance_interval
+from replay_study.training.performance import mean_performance
 
 MOST_LINES, MOST_PANELS = 8, 6
 PREFIXES = 12

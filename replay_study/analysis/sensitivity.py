@@ -9,6 +9,7 @@ from replay_study.analysis.content import Chart, Finding, Section, Table, key_na
 from replay_study.analysis.design import Block, Design, Slice
 from replay_study.analysis.learning import MOST_LINES, stack
 from replay_study.config.keys import spell
+from replay_study.messages.wording import listing, with_interval
 from replay_study.statistics.intervals import simultaneous
 from replay_study.statistics.selection import (
     FEWEST_SEEDS,
@@ -16,7 +17,6 @@ from replay_study.statistics.selection import (
     sensitivity,
     sensitivity_change,
 )
-from replay_study.wording import listing, with_interval
 
 
 def sensitivity_table(design: Design) -> pd.DataFrame:

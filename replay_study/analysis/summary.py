@@ -5,6 +5,7 @@ import pandas as pd
 
 from replay_study.analysis.content import Chart, Finding, Section, Table
 from replay_study.analysis.design import Design
+from replay_study.messages.wording import count, number, with_interval
 from replay_study.statistics.curves import steps_to_threshold
 from replay_study.statistics.intervals import (
     interquartile_mean,
@@ -12,7 +13,6 @@ from replay_study.statistics.intervals import (
     moments,
     unseen_share,
 )
-from replay_study.wording import count, number, with_interval
 
 MOST_PANELS = 12
 

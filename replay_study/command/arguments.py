@@ -14,7 +14,7 @@ from replay_study.command.stock_hydra import (
 from replay_study.command.sweep import sweep
 from replay_study.config.compose import Composer
 from replay_study.config.grid import compose
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 from replay_study.planning.plan import make_plan
 
 _LISTINGS = ("help", "hydra_help", "cfg", "info", "shell_completion")

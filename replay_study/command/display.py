@@ -10,10 +10,10 @@ from typing import Any
 from tqdm import tqdm
 
 from replay_study.config.keys import flatten, spell, swept_values
+from replay_study.messages.wording import count, number
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
 from replay_study.store.index import read_index
-from replay_study.wording import count, number
 
 _MOST_ROWS, _MOST_VALUES = 40, 12
 

@@ -7,7 +7,7 @@ from tqdm import tqdm
 from replay_study.command.display import Grid, say
 from replay_study.execution.attempt import Progress
 from replay_study.planning.backlog import Backlog
-from replay_study.records import Result
+from replay_study.training.records import Result
 
 _MOST_FAILURES_SHOWN = 20
 

@@ -17,7 +17,7 @@ from replay_study.config.compose import CONF, Axis, Composer
 from replay_study.config.grid import base_block, compose
 from replay_study.config.keys import Tree
 from replay_study.config.validate import validate_command
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 from replay_study.planning.naming import study_path
 from replay_study.planning.plan import base_tree, make_plan
 from replay_study.store.index import read_index

@@ -6,13 +6,13 @@ from replay_study.command.display import Grid, describe, say, summarise
 from replay_study.command.interrupts import interruptible
 from replay_study.command.progress import ProgressBar
 from replay_study.execution import check_installed, execute
+from replay_study.messages.wording import count
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
-from replay_study.records import Result
 from replay_study.store.index import read_index
 from replay_study.store.manifest import read_manifest
 from replay_study.store.writer import Writer, open_for_writing
-from replay_study.wording import count
+from replay_study.training.records import Result
 
 
 def sweep(plan: Plan, arguments: list[str]) -> int:

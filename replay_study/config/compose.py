@@ -24,7 +24,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from replay_study.config.keys import Tree
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 
 MAX_RUNS = 5_000_000
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from replay_study.config.keys import Tree, get, put, spell
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 
 
 class Condition(NamedTuple):

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
+from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Axis, Composer, resolve
 from replay_study.config.keys import Tree, put
-from replay_study.config.schema import CommandConfig
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 
 MAX_CONFIGS = 250_000
 MAX_COMPOSITIONS = 2_000

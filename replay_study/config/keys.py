@@ -8,7 +8,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from replay_study.config.schema import Section
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 
 Tree = dict[str, Any]
 

@@ -40,7 +40,7 @@ Widths = Annotated[tuple[Count, ...], Field(max_length=64), BeforeValidator(_wid
 Keywords = dict[str, JsonValue]
 
 
-def _key(description: str, **options: Any) -> Any:
+def key(description: str, **options: Any) -> Any:
     return Field(description=description, **options)
 
 
@@ -49,83 +49,83 @@ class Section(BaseModel):
 
 
 class EnvConfig(Section):
-    name: Text = _key("`mountain_car`, `cart_pole`, `acrobot` or `gymnasium`")
-    id: Text | None = _key("A Gymnasium id, or `module:Name-v0` for your own", default=None)
-    kwargs: Keywords = _key("Passed to `gymnasium.make`", default={})
-    max_episode_steps: Count | None = _key("Where episodes are cut; null is the registered limit")
+    name: Text = key("`mountain_car`, `cart_pole`, `acrobot` or `gymnasium`")
+    id: Text | None = key("A Gymnasium id, or `module:Name-v0` for your own", default=None)
+    kwargs: Keywords = key("Passed to `gymnasium.make`", default={})
+    max_episode_steps: Count | None = key("Where episodes are cut; null is the registered limit")
 
 
 class EpsilonConfig(Section):
-    schedule: Literal["geometric", "exponential", "linear"] = _key("How ε goes from start to end")
-    start: Share = _key("ε before the first step")
-    end: Share = _key("The floor of ε")
-    decay: Share | None = _key("The factor applied before each action", default=None)
-    steps: Positive | None = _key("The time constant, or the length of the ramp", default=None)
+    schedule: Literal["geometric", "exponential", "linear"] = key("How ε goes from start to end")
+    start: Share = key("ε before the first step")
+    end: Share = key("The floor of ε")
+    decay: Share | None = key("The factor applied before each action", default=None)
+    steps: Positive | None = key("The time constant, or the length of the ramp", default=None)
 
 
 class ResetConfig(Section):
-    period: Count | None = _key("Steps between resets of the network; null is never", default=None)
-    shrink: Share | None = _key("The share of each weight kept; the rest is redrawn", default=None)
+    period: Count | None = key("Steps between resets of the network; null is never", default=None)
+    shrink: Share | None = key("The share of each weight kept; the rest is redrawn", default=None)
 
 
 class AgentConfig(Section):
-    name: Literal["dqn", "double_dqn"] = _key("Which network picks the next action in the target")
-    gamma: Share = _key("The discount")
-    hidden: Widths | None = _key("The widths of the ReLU layers", default=None)
-    network: Text | None = _key("`module:Class` of your own `nn.Module`", default=None)
-    kwargs: Keywords = _key("Passed to `agent.network`", default={})
-    loss: Literal["mse", "huber"] = _key("Squared error, or Huber loss with δ = 1")
-    n_step: Annotated[Count, Field(le=1000)] = _key("Rewards summed in a target", default=1)
-    bootstrap_on_truncation: bool = _key("False treats a cut episode as ended", default=True)
+    name: Literal["dqn", "double_dqn"] = key("Which network picks the next action in the target")
+    gamma: Share = key("The discount")
+    hidden: Widths | None = key("The widths of the ReLU layers", default=None)
+    network: Text | None = key("`module:Class` of your own `nn.Module`", default=None)
+    kwargs: Keywords = key("Passed to `agent.network`", default={})
+    loss: Literal["mse", "huber"] = key("Squared error, or Huber loss with δ = 1")
+    n_step: Annotated[Count, Field(le=1000)] = key("Rewards summed in a target", default=1)
+    bootstrap_on_truncation: bool = key("False treats a cut episode as ended", default=True)
     epsilon: EpsilonConfig
     reset: ResetConfig = ResetConfig()
 
 
 class ReplayConfig(Section):
-    name: Text = _key("`uniform`, `prioritized`, `combined`, or `module:Class` of your own rule")
-    capacity: Annotated[Count, Field(le=10**9)] = _key("Transitions kept, first in, first out")
-    batch_size: Annotated[Count, Field(le=2**20)] = _key("Transitions per update")
-    batch_growth: Annotated[Positive, Field(ge=1, le=2**20)] = _key(
+    name: Text = key("`uniform`, `prioritized`, `combined`, or `module:Class` of your own rule")
+    capacity: Annotated[Count, Field(le=10**9)] = key("Transitions kept, first in, first out")
+    batch_size: Annotated[Count, Field(le=2**20)] = key("Transitions per update")
+    batch_growth: Annotated[Positive, Field(ge=1, le=2**20)] = key(
         "The batch grows linearly to this multiple as the buffer fills", default=1.0
     )
-    start: Whole | None = _key("Updates follow every step past this; null is `batch_size` - 1")
-    alpha: Share | None = _key("The exponent of priorities", default=None)
-    beta: Share | None = _key("The exponent of importance weights, annealed to 1", default=None)
-    eps: Positive | None = _key("Added to each absolute TD error", default=None)
-    kwargs: Keywords = _key("Passed to your own rule", default={})
+    start: Whole | None = key("Updates follow every step past this; null is `batch_size` - 1")
+    alpha: Share | None = key("The exponent of priorities", default=None)
+    beta: Share | None = key("The exponent of importance weights, annealed to 1", default=None)
+    eps: Positive | None = key("Added to each absolute TD error", default=None)
+    kwargs: Keywords = key("Passed to your own rule", default={})
 
 
 class OptimizerConfig(Section):
-    name: Literal["adam", "rmsprop", "sgd", "torch"] = _key("Each as PyTorch defines it")
-    id: Text | None = _key("A class in `torch.optim`, or `module:Class`", default=None)
-    kwargs: Keywords = _key("Passed to `optimizer.id`", default={})
-    lr: Positive = _key("The learning rate")
-    schedule: Literal["constant", "cosine"] = _key(
+    name: Literal["adam", "rmsprop", "sgd", "torch"] = key("Each as PyTorch defines it")
+    id: Text | None = key("A class in `torch.optim`, or `module:Class`", default=None)
+    kwargs: Keywords = key("Passed to `optimizer.id`", default={})
+    lr: Positive = key("The learning rate")
+    schedule: Literal["constant", "cosine"] = key(
         "`cosine` anneals the learning rate to 0 over the budget", default="constant"
     )
-    max_grad_norm: Positive | None = _key("Longer gradients are scaled to this", default=None)
-    beta1: Decay | None = _key("The decay of the mean gradient", default=None)
-    beta2: Decay | None = _key("The decay of the mean squared gradient", default=None)
-    alpha: Decay | None = _key("The decay of the mean squared gradient", default=None)
-    eps: Positive | None = _key("Added to the denominator", default=None)
-    momentum: Decay | None = _key("The decay of the summed gradient", default=None)
+    max_grad_norm: Positive | None = key("Longer gradients are scaled to this", default=None)
+    beta1: Decay | None = key("The decay of the mean gradient", default=None)
+    beta2: Decay | None = key("The decay of the mean squared gradient", default=None)
+    alpha: Decay | None = key("The decay of the mean squared gradient", default=None)
+    eps: Positive | None = key("Added to the denominator", default=None)
+    momentum: Decay | None = key("The decay of the summed gradient", default=None)
 
 
 class TargetConfig(Section):
-    name: Literal["hard", "burst", "soft"] = _key("How the target network follows")
-    period: Count | None = _key("Units between copies", default=None)
-    unit: Literal["step", "update", "episode"] = _key("What the rule counts")
-    rate: Annotated[Share, Field(gt=0)] | None = _key("The share moved per unit", default=None)
+    name: Literal["hard", "burst", "soft"] = key("How the target network follows")
+    period: Count | None = key("Units between copies", default=None)
+    unit: Literal["step", "update", "episode"] = key("What the rule counts")
+    rate: Annotated[Share, Field(gt=0)] | None = key("The share moved per unit", default=None)
 
 
 class RunConfig(Section):
     """What decides a run's result, beside its seed."""
 
-    tau: Annotated[Positive, Field(le=10**6)] = _key("Updates per step, such as 4, 0.25 or 1/3")
-    steps: Count | None = _key("The budget in environment steps", default=None)
-    episodes: Count | None = _key("The budget in episodes, in place of `steps`", default=None)
-    learner: Literal["auto", "fused", "torch"] = _key("Automatically the fused one, if it can be")
-    device: Text = _key("The torch learner's device", default="cpu")
+    tau: Annotated[Positive, Field(le=10**6)] = key("Updates per step, such as 4, 0.25 or 1/3")
+    steps: Count | None = key("The budget in environment steps", default=None)
+    episodes: Count | None = key("The budget in episodes, in place of `steps`", default=None)
+    learner: Literal["auto", "fused", "torch"] = key("Automatically the fused one, if it can be")
+    device: Text = key("The torch learner's device", default="cpu")
     env: EnvConfig
     agent: AgentConfig
     replay: ReplayConfig
@@ -151,28 +151,7 @@ class RunConfig(Section):
 class LogConfig(Section):
     """Optional outputs. None of them changes a run's result."""
 
-    diagnostics_every: Count | None = _key("Steps between diagnostics", default=None)
-    evaluate_every: Count | None = _key("Steps between greedy evaluations", default=None)
-    evaluation_episodes: Count | None = _key("Start states per evaluation", default=None)
-    save_network: bool = _key("Keep the final online network", default=False)
-
-
-class ExecutorConfig(Section):
-    name: Literal["local", "ray", "slurm"] = _key("Where runs are trained")
-    address: Text | None = _key("A Ray cluster; null starts a local one", default=None)
-    patience: Positive | None = _key("Seconds to wait while a cluster has no CPU", default=None)
-    task_minutes: Positive | None = _key("Estimated work packed into a Slurm task", default=None)
-    kwargs: Keywords = _key("Passed to submitit's `SlurmExecutor`", default={})
-
-
-class CommandConfig(Section):
-    """What a command does with its runs."""
-
-    seed: Whole | None = _key("The seed of every random stream", default=None)
-    seeds: Count | None = _key("Run seeds 0 to N - 1, in place of `seed`", default=None)
-    study: Text | None = _key("The study's name; null derives it from the command", default=None)
-    store: Text = _key("The folder that holds studies")
-    workers: Annotated[Count, Field(le=10**5)] | None = _key("Runs at a time; null is one per core")
-    dry_run: bool = _key("Validate and describe the grid, and run nothing")
-    executor: ExecutorConfig
-    log: LogConfig
+    diagnostics_every: Count | None = key("Steps between diagnostics", default=None)
+    evaluate_every: Count | None = key("Steps between greedy evaluations", default=None)
+    evaluation_episodes: Count | None = key("Start states per evaluation", default=None)
+    save_network: bool = key("Keep the final online network", default=False)

@@ -5,10 +5,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from replay_study.config.command import CommandConfig
 from replay_study.config.conditions import refuse_missing
 from replay_study.config.keys import Tree, flatten, put, schema_fields, spell
-from replay_study.config.schema import CommandConfig, RunConfig, Section
-from replay_study.errors import UsageError
+from replay_study.config.schema import RunConfig, Section
+from replay_study.messages.errors import UsageError
 
 Config = TypeVar("Config", bound=Section)
 

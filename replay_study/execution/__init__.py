@@ -3,9 +3,9 @@
 from importlib import import_module
 from importlib.util import find_spec
 
-from replay_study.config.schema import ExecutorConfig
-from replay_study.errors import UsageError
+from replay_study.config.command import ExecutorConfig
 from replay_study.execution.attempt import Events
+from replay_study.messages.errors import UsageError
 from replay_study.planning.backlog import Backlog
 
 _LIBRARIES = {"ray": "ray", "slurm": "submitit"}

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Generator, Iterable
 from typing import Any, NamedTuple
 
-from replay_study.records import Outcome, Result, Run
+from replay_study.training.records import Outcome, Result, Run
 from replay_study.training.train import Training
 
 TICK_SECONDS = 0.2

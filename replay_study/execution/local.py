@@ -11,7 +11,7 @@ from typing import cast
 
 from replay_study.execution.attempt import TICK_SECONDS, Events, Progress, attempt, failure
 from replay_study.planning.backlog import Backlog
-from replay_study.records import Result, Run
+from replay_study.training.records import Result, Run
 
 PACK_SECONDS = 0.05
 """Short runs travel together, so that a worker seldom waits for its next."""

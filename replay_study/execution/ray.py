@@ -19,13 +19,13 @@ import ray
 from ray._private import ray_constants
 from ray.exceptions import RayError
 
-from replay_study.errors import UsageError
 from replay_study.execution.attempt import TICK_SECONDS, Events, attempt, failure
 from replay_study.execution.local import ONE_THREAD
+from replay_study.messages.errors import UsageError
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
-from replay_study.records import Outcome, Result, Run
-from replay_study.sources import user_sources
+from replay_study.training.records import Outcome, Result, Run
+from replay_study.usercode.sources import user_sources
 
 PACK_SECONDS = 1.0
 RETRIES = 3

@@ -16,13 +16,13 @@ from typing import Any
 
 import submitit
 
-from replay_study.errors import UsageError
 from replay_study.execution.attempt import TICK_SECONDS, Events, attempt, failure
 from replay_study.execution.local import ONE_THREAD
+from replay_study.messages.errors import UsageError
 from replay_study.planning.backlog import Backlog
-from replay_study.records import Result, Run
 from replay_study.store.shards import list_shards, read_shard, to_outcomes
 from replay_study.store.writer import Writer
+from replay_study.training.records import Result, Run
 
 MAX_TASKS = 1000
 """Slurm's default `MaxArraySize` is 1001."""

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from replay_study.config.compose import Composer
-from replay_study.errors import UsageError
 from replay_study.figures.stamp import Stamp
+from replay_study.messages.errors import UsageError
 from replay_study.store.manifest import MANIFEST
 
 

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 
 from replay_study.analysis.content import Chart, key_name
 from replay_study.figures import style
-from replay_study.wording import number
+from replay_study.messages.wording import number
 
 _MOST_COLUMNS = 3
 _MOST_LEGEND_ENTRIES = 12

@@ -11,8 +11,8 @@ import pandas as pd
 from replay_study.analysis.content import Part, key_name
 from replay_study.config.keys import spell
 from replay_study.figures.tables import cell_texts
+from replay_study.messages.wording import count
 from replay_study.store.study import Study
-from replay_study.wording import count
 
 MOST_ROWS = 100
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from replay_study.config.keys import spell
-from replay_study.wording import number
+from replay_study.messages.wording import number
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -11,7 +11,7 @@ from numba import njit
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from replay_study.sources import source_digest
+from replay_study.usercode.sources import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from replay_study.config.schema import LogConfig
 from replay_study.planning.plan import Plan
-from replay_study.records import Run
+from replay_study.training.records import Run
 
 
 class Backlog:

@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from replay_study.config.schema import RunConfig
-from replay_study.records import NUMERICS_VERSION
+from replay_study.training.records import NUMERICS_VERSION
 
 
 def config_id(config: RunConfig, source: str) -> str:

@@ -4,11 +4,12 @@ import hashlib
 import re
 from pathlib import Path
 
+from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Axis, Composer
 from replay_study.config.grid import compose, preset_sweeps
 from replay_study.config.keys import get, spell
-from replay_study.config.schema import CommandConfig, RunConfig
-from replay_study.errors import UsageError
+from replay_study.config.schema import RunConfig
+from replay_study.messages.errors import UsageError
 
 _LONGEST = 100
 _TASK_KEYS = ("experiment", "env", "env.id")

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from replay_study.config.command import CommandConfig
 from replay_study.config.compose import MAX_RUNS, Axis, Composer
 from replay_study.config.conditions import Usage
 from replay_study.config.grid import MAX_CONFIGS, Block, base_block, blocks
 from replay_study.config.keys import Tree, get, spell
-from replay_study.config.schema import CommandConfig
 from replay_study.config.validate import replace, validate_command, validate_run
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 from replay_study.planning.cost import Cost, estimate
 from replay_study.planning.identity import config_id
 from replay_study.planning.naming import study_path
 from replay_study.planning.preflight import Preflight
-from replay_study.records import Cell
-from replay_study.sources import user_sources
+from replay_study.training.records import Cell
+from replay_study.usercode.sources import user_sources
 
 MAX_RUN_MEMORY = 256 * 2**30
 

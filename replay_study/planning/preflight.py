@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from replay_study.config.schema import RunConfig
 from replay_study.config.validate import replace
-from replay_study.errors import UsageError
-from replay_study.sources import source_digest
+from replay_study.messages.errors import UsageError
 from replay_study.training.buffer import Buffer
 from replay_study.training.environments import Environment, make_environment
 from replay_study.training.learner import Query
 from replay_study.training.randomness import Random
 from replay_study.training.replay import make_replay_rule
+from replay_study.usercode.sources import source_digest
 
 
 class Findings(NamedTuple):

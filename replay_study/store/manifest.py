@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 from replay_study.store.files import write_atomically
 from replay_study.store.shards import FORMAT_VERSION
 

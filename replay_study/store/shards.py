@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from replay_study.records import NUMERICS_VERSION, Outcome, Result
 from replay_study.store.files import write_atomically
+from replay_study.training.records import NUMERICS_VERSION, Outcome, Result
 
 FORMAT_VERSION = 1
 

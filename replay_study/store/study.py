@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from replay_study.config.keys import Tree, flatten, freeze, schema_fields, sort_key, swept_values
 from replay_study.config.schema import AgentConfig, RunConfig
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 from replay_study.statistics.curves import moving_average, returns_at
 from replay_study.store.index import Index, read_index
 from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
@@ -130,7 +130,7 @@ class Study:
 
     def network(self, run_id: str) -> "nn.Module":
         """A run's final online network, on the CPU and in evaluation mode."""
-        from replay_study.networks import build_network
+        from replay_study.networks.module import build_network
 
         saved = [table["network"][0].as_py() for table in self._one(run_id)._tables(["network"])]
         if not any(saved):

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from replay_study.config.keys import Tree, get, put
-from replay_study.errors import UsageError
-from replay_study.records import Result
+from replay_study.messages.errors import UsageError
 from replay_study.store.files import PARTIAL
 from replay_study.store.index import read_index
 from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
 from replay_study.store.shards import FORMAT_VERSION, read_shard, to_table, write_shard
+from replay_study.training.records import Result
 
 FLUSH_SECONDS = 1.0
 FULL_SHARD_BYTES = 4 * 2**20

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from replay_study.sources import import_object
+from replay_study.usercode.sources import import_object
 
 
 def find_class(package: str, name: str) -> Any:

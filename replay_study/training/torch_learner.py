@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 from replay_study.config.schema import OptimizerConfig, RunConfig
-from replay_study.errors import UsageError
 from replay_study.jit import Floats
-from replay_study.networks import build_network
-from replay_study.sources import import_object
+from replay_study.messages.errors import UsageError
+from replay_study.networks.module import build_network
 from replay_study.training.environments import Environment
 from replay_study.training.learner import Batch, Learner, Parameters, Query, Rows, draw_mlp
 from replay_study.training.randomness import Random
+from replay_study.usercode.sources import import_object
 
 _LOSSES: dict[str, Any] = {"mse": nn.functional.mse_loss, "huber": nn.functional.huber_loss}
 _ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh)

@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from replay_study.config.schema import LogConfig, RunConfig
-from replay_study.performance import mean_performance
-from replay_study.records import Outcome
 from replay_study.training.agent import Agent
 from replay_study.training.diagnostics import Diagnostics
 from replay_study.training.environments import Environment, make_environment
@@ -19,7 +17,9 @@ from replay_study.training.evaluation import Evaluation
 from replay_study.training.fused.learner import FusedLearner
 from replay_study.training.learner import Learner
 from replay_study.training.loop import Loop
+from replay_study.training.performance import mean_performance
 from replay_study.training.randomness import Random
+from replay_study.training.records import Outcome
 
 SLICE_SECONDS = 0.05
 """Compiled code is deaf to Ctrl-C, so it hands back about this often."""

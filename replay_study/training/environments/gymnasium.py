@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from replay_study.config.schema import RunConfig
-from replay_study.errors import UsageError
+from replay_study.messages.errors import UsageError
 from replay_study.training.environments import Environment
 from replay_study.training.randomness import Random
 

@@ -44,7 +44,7 @@ def user_sources(*modules: str) -> dict[str, Path]:
 def _user_file(module: str) -> Path | None:
     """Finds a module without running it or its parents."""
     top, *rest = module.split(".")
-    if top in (__package__, "__main__") or top in sys.stdlib_module_names:
+    if top in ("replay_study", "__main__") or top in sys.stdlib_module_names:
         return None
     spec = find_spec(top)
     for part in rest:

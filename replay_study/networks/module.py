@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from replay_study.config.schema import AgentConfig
-from replay_study.sources import import_object
+from replay_study.usercode.sources import import_object
 
 
 def build_network(

@@ -1,0 +1,1 @@
+"""What users read: errors, and numbers and lists in sentences."""

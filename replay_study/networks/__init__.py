@@ -1,0 +1,1 @@
+"""What a Q network is, whichever learner trains it."""

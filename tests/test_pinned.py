@@ -1,0 +1,33 @@
+"""Released configurations keep their ids and their bits, on every CPU."""
+
+import subprocess
+import sys
+
+import pinned
+import pytest
+from support import ENVIRONMENT
+
+from replay_study.jit.compiler import cpu_features
+
+pytestmark = pytest.mark.skipif("fma" not in cpu_features(), reason="needs fused multiply-add")
+
+BUILDS = {
+    "AVX2": ({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}, ""),
+    "AVX-512's tiles": (
+        {"NUMBA_CACHE_DIR": "cache"},
+        "from replay_study.jit import matrices; matrices.cpu_features = lambda: {'avx512f'}",
+    ),
+}
+
+
+@pytest.mark.parametrize("overrides", pinned.PINS)
+def test_ids_and_bits_are_those_of_the_release(overrides):
+    assert pinned.fingerprint(overrides) == pinned.PINS[overrides]
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_other_cpus_give_the_same_bits(build):
+    settings, preamble = BUILDS[build]
+    script = f"{preamble}\nimport runpy; runpy.run_module('pinned', run_name='__main__')"
+    command = [sys.executable, "-c", script, "3"]
+    assert subprocess.check_output(command, env=ENVIRONMENT | settings, text=True) == ""
