@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import ROOT, trained
+from support import ROOT, plan_of, trained
 
 import replay_study
 from replay_study import UsageError
+from replay_study.store.planned import record_plan
+from replay_study.store.writer import Writer, open_for_writing
 from replay_study.training.learner import Query
+from replay_study.training.records import Outcome, Planned, Result, Run
 
 GRID = "env=cart_pole tau=1,4 agent.hidden=[20,9],[32,32] steps=2000 seeds=2 workers=1"
 
@@ -117,3 +120,57 @@ def test_a_newer_format_is_refused_and_left_alone():
         with pytest.raises(UsageError, match="format 99"):
             attempt()
     assert json.loads(manifest.read_text()) == {"format": 99}
+
+
+def store(plan, series, **cell):
+    with open_for_writing(plan.path, plan.base, [], print):
+        writer = Writer(plan.path / "runs")
+        for seed, own in series.items():
+            run = Run(plan.entries[0].cell._replace(**cell), seed, plan.command.log)
+            writer.add(Result(run, Outcome("completed", 1.0, series=own)))
+            writer.flush()
+
+
+def test_the_store_takes_whatever_series_arrive_and_extends_format_1():
+    shutil.copytree(ROOT / "tests/studies/format_1", "multirun/s")
+    steps = {"diagnostic_step": [5, 10]}
+    series = {0: steps | {"diagnostic_a": [1.0, 2.0]}, 1: steps | {"diagnostic_b c": [3.0, 4.0]}}
+    store(plan_of("study=s"), series, repeatable=False)
+    study = replay_study.load("multirun/s")
+    new = study.select({"env": "mountain_car"})
+    expected = [[5, 1, np.nan], [10, 2, np.nan], [5, np.nan, 3], [10, np.nan, 4]]
+    np.testing.assert_array_equal(new.diagnostics[["step", "a", "b c"]], expected)
+    old = replay_study.load(ROOT / "tests/studies/format_1").diagnostics
+    pd.testing.assert_frame_equal(study.select({"env": "cart_pole"}).diagnostics[[*old]], old)
+    assert sorted(map(str, study.runs["repeatable"])) == ["<NA>"] * 4 + ["False"] * 2
+    assert {"diagnostic_a", "diagnostic_b c"} < {*pd.read_parquet("multirun/s/runs")}
+
+
+def test_labels_keep_their_order_and_planned_runs_that_are_absent_are_listed():
+    plan = plan_of("tau=1,2,3 study=s")
+    one, two, three = (entry.cell for entry in plan.entries)
+    store(plan, {0: {}, 1: {}})
+    record_plan(plan.path, [Planned(two, [0], "z"), Planned(one, range(3), "a", "hills")])
+    record_plan(plan.path, [Planned(three, [7], "m"), Planned(one, [4])])
+    study = replay_study.load(plan.path)
+    assert list(study.runs["arm"].cat.categories) == ["z", "a", "m"]
+    assert study.runs[["arm", "environment"]].to_numpy().tolist() == [["a", "hills"]] * 2
+    missing = study.missing[["arm", "tau", "seed"]].to_numpy().tolist()
+    assert missing == [["a", 1, 2], ["a", 1, 4], ["z", 2, 0], ["m", 3, 7]]
+    assert list(study.select({"tau": [2, 3]}).select({"seed": 7}).missing["arm"]) == ["m"]
+
+
+def test_a_run_records_the_packages_that_it_used(study):
+    assert study.versions["numpy"] == [np.__version__]
+    assert "torch" not in study.versions
+    assert study.missing.empty
+
+
+def test_a_sync_tools_copy_of_a_shard_is_not_damage(recwarn):
+    expected = replay_study.run("steps=10 study=s").runs
+    (shard,) = Path("multirun/s/runs").iterdir()
+    shutil.copy(shard, shard.with_stem(f"{shard.stem} (conflicted copy 2027-01-02)"))
+    for study in (replay_study.load("multirun/s"), replay_study.run("steps=10 study=s")):
+        pd.testing.assert_frame_equal(study.runs, expected)
+    assert len(list(shard.parent.iterdir())) == 1
+    assert not recwarn and not Path("multirun/s/damaged").exists()

@@ -46,6 +46,11 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
     for key, values in grid.swept.items():
         more = f", and {len(values) - _MOST_VALUES:,} more" if len(values) > _MOST_VALUES else ""
         lines.append(f"  {key}: {', '.join(map(spell, values[:_MOST_VALUES]))}{more}")
+    if unrepeatable := sum(not entry.cell.repeatable for entry in plan.entries):
+        lines.append(
+            f"The runs of {count(unrepeatable, 'configuration')} cannot be repeated: "
+            "the environment gives another trajectory each time, even from one seed."
+        )
     if missing:
         workers = min(workers, missing)
         wall = max(backlog.seconds / workers, backlog.seconds_of(next(iter(backlog))))
@@ -75,6 +80,8 @@ def summarise(plan: Plan, grid: Grid) -> str:
     if len(shown) > _MOST_ROWS:
         shown = sorted(shown, key=lambda cell: -statistics.fmean(scores[cell] or [-math.inf]))[:10]
         note = f"These are the 10 highest of {len(seeds):,} means, and so flattered by luck.\n"
+    if failed := sum(statuses[cell, "failed"] for cell in seeds):
+        note += f"The means leave out {count(failed, 'failed run')}, and so may be biased.\n"
     header = [*grid.swept, "runs", "diverged", "failed", "performance", "± s.e."]
     rows = [
         [

@@ -11,8 +11,9 @@ from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
 from replay_study.store.index import read_index
 from replay_study.store.manifest import read_manifest
+from replay_study.store.planned import record_plan
 from replay_study.store.writer import Writer, open_for_writing
-from replay_study.training.records import Result
+from replay_study.training.records import Planned, Result
 
 
 def sweep(plan: Plan, arguments: list[str]) -> int:
@@ -23,6 +24,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
         print(describe(find_backlog(plan), grid, plan.workers))
         return 0
     with interruptible(), open_for_writing(plan.path, plan.base, arguments, say, grid.swept):
+        record_plan(plan.path, (Planned(entry.cell, entry.seeds) for entry in plan.entries))
         backlog = find_backlog(plan)
         say(describe(backlog, grid, plan.workers))
         failed = work_through(backlog, grid, plan.workers, is_one_job=False)

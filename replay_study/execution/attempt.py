@@ -1,12 +1,15 @@
 """Train runs wherever an executor has put them. An exception fails its own run only."""
 
+import json
 import pickle
 import time
 import traceback
 from collections.abc import Generator, Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
-from replay_study.training.records import Outcome, Result, Run
+from replay_study.store.manifest import installed_versions
+from replay_study.training.records import Cell, Outcome, Result, Run
 from replay_study.training.train import Training
 
 TICK_SECONDS = 0.2
@@ -36,7 +39,19 @@ def attempt(runs: Iterable[Run]) -> Generator[Result | Progress, None, None]:
                 result = Result(run, training.outcome())
         except Exception:
             result = failure(run, traceback.format_exc())
+        result.outcome.versions = _versions(_packages(run.cell))
         yield result
+
+
+def _packages(cell: Cell) -> tuple[str, ...]:
+    torch = ("torch",) * (cell.config.learner == "torch")
+    gymnasium = ("gymnasium",) * bool(cell.config.env.id)
+    return ("replay-study", "numba", "llvmlite", "numpy", *torch, *gymnasium, *cell.packages)
+
+
+@cache
+def _versions(packages: tuple[str, ...]) -> str:
+    return json.dumps(installed_versions(packages))
 
 
 def _register(spec: Any) -> None:

@@ -22,7 +22,7 @@ from replay_study.messages.errors import UsageError
 from replay_study.planning.backlog import Backlog
 from replay_study.store.shards import list_shards, read_shard, to_outcomes
 from replay_study.store.writer import Writer
-from replay_study.training.records import Result, Run
+from replay_study.training.records import Result, Run, outputs_text
 
 MAX_TASKS = 1000
 """Slurm's default `MaxArraySize` is 1001."""
@@ -134,7 +134,7 @@ def _collect(spool: Path, waiting: dict[str, Run]) -> Iterator[Result]:
             logs = dict(zip(table["run_id"].to_pylist(), table["log"].to_pylist(), strict=True))
             for run_id, outcome in to_outcomes(table).items():
                 run = waiting.get(run_id)
-                if run and run.log.model_dump_json(exclude_defaults=True) == logs[run_id]:
+                if run and outputs_text(run.log, run.metric_sources) == logs[run_id]:
                     yield Result(waiting.pop(run_id), outcome)
         path.unlink()
 

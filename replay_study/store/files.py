@@ -2,23 +2,47 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
+
+from replay_study.messages.errors import UsageError
 
 PARTIAL = ".partial"
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Blames the store for an `OSError`, so it goes around the store's own writes only."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"store: cannot write to {folder}: {error.strerror or error}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on the disk."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")  # pandas skips names with a dot.
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)  # The new name must be durable before what it replaces is deleted.
-    finally:
-        os.close(folder)
+    with writing_to(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        if os.name == "posix":  # The new name must be durable before what it replaces is deleted.
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from replay_study.store.shards import SCHEMA, list_shards, read_shard
+from replay_study.store.shards import columns_of, list_shards, read_shard, schema_with
 
 
 class Index(NamedTuple):
@@ -18,6 +18,12 @@ class Index(NamedTuple):
     sizes: list[int]
     """Rows in each shard, superseded ones included."""
     damaged: list[Path]
+    columns: list[list[str]]
+    """All that each shard has."""
+
+    @property
+    def all_columns(self) -> list[str]:
+        return list(schema_with(name for names in self.columns for name in names).names)
 
     def outputs(self) -> dict[str, str]:
         """The `log` setting of each run that has a result."""
@@ -38,12 +44,13 @@ def read_index(study: Path, columns: Sequence[str] = ()) -> Index:
                     tables[path] = None
     intact = {path: table for path, table in tables.items() if table is not None}
     sizes = [len(table) for table in intact.values()]
-    table = pa.concat_tables(intact.values()) if intact else SCHEMA.empty_table().select(names)
+    table = pa.concat_tables(list(intact.values()) or [schema_with().empty_table().select(names)])
     shard = np.repeat(np.arange(len(sizes)), sizes)
     row = np.arange(len(table)) - np.repeat(np.cumsum([0, *sizes])[:-1], sizes)
     table = table.append_column("shard", pa.array(shard)).append_column("row", pa.array(row))
     damaged = [path for path in tables if path not in intact]
-    return Index(table.take(_current_rows(table)), list(intact), sizes, damaged)
+    own_columns = list(map(columns_of, intact.values()))
+    return Index(table.take(_current_rows(table)), list(intact), sizes, damaged, own_columns)
 
 
 def _current_rows(table: pa.Table) -> NDArray[np.int64]:

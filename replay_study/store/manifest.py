@@ -3,6 +3,7 @@
 import json
 import platform
 import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -31,10 +32,14 @@ class Manifest(BaseModel):
 
     def record(self, study: Path, arguments: list[str]) -> None:
         """Add a command, unless it only resumes an earlier one with the same packages."""
-        versions = _versions()
+        versions = installed_versions(_PACKAGES)
         if not any((old.arguments, old.versions) == (arguments, versions) for old in self.commands):
             started = datetime.now(UTC).isoformat(timespec="seconds")
             self.commands.append(Command(arguments=arguments, started=started, versions=versions))
+        self.write(study)
+
+    def write(self, study: Path) -> None:
+        self.format = FORMAT_VERSION
         write_atomically(study / MANIFEST, self.model_dump_json(indent=2).encode() + b"\n")
 
 
@@ -51,12 +56,12 @@ def read_manifest(study: Path) -> Manifest | None:
     return manifest
 
 
-def _versions() -> dict[str, str]:
+def installed_versions(packages: Iterable[str]) -> dict[str, str]:
     versions = {
         "python": platform.python_version(),
         "platform": f"{sys.platform} {platform.machine()}",
     }
-    for package in _PACKAGES:
+    for package in packages:
         try:
             versions[package] = version(package)
         except PackageNotFoundError:

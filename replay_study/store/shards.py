@@ -1,8 +1,9 @@
 """A shard: one parquet file with a row per run, whose logs are list columns."""
 
+import json
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from replay_study.store.files import write_atomically
-from replay_study.training.records import NUMERICS_VERSION, Outcome, Result
+from replay_study.training.records import NUMERICS_VERSION, Outcome, Result, outputs_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _ABOUT = {
     "run_id": pa.string(),
@@ -24,6 +25,7 @@ _ABOUT = {
     "log": pa.string(),
     "source": pa.string(),
     "numerics": pa.int32(),
+    "repeatable": pa.bool_(),
     "stored_at": pa.timestamp("ns", "UTC"),
 }
 OUTCOME = {
@@ -36,28 +38,38 @@ OUTCOME = {
     "diverged_at": pa.int64(),
     "seconds": pa.float64(),
     "error": pa.string(),
+    "versions": pa.string(),
 }
-SERIES = {
+_FIXED = {**_ABOUT, **OUTCOME, "network": pa.large_binary()}
+_USUAL_SERIES = {
     "episode_length": pa.int64(),
     "episode_return": pa.float64(),
     "diagnostic_step": pa.int64(),
-    "diagnostic_td_loss": pa.float64(),
-    "diagnostic_mean_q": pa.float64(),
-    "diagnostic_dormant_share": pa.float64(),
-    "diagnostic_sample_age": pa.float64(),
     "evaluation_step": pa.int64(),
     "evaluation_return": pa.float64(),
 }
-SCHEMA = pa.schema(
-    {
-        **_ABOUT,
-        **OUTCOME,
-        **{name: pa.list_(kind) for name, kind in SERIES.items()},
-        "network": pa.large_binary(),
-    },
-    metadata={"format": str(FORMAT_VERSION)},
-)
-_REPEATED = ["config_id", "config", "log", "source", "status"]
+"""Every shard has these. Any other series is a list of floats, under the name that it came with."""
+_REPEATED = ["config_id", "config", "log", "source", "status", "versions"]
+
+
+def schema_with(names: Iterable[str] = ()) -> pa.Schema:
+    """A shard's columns, with any further series among these names."""
+    series = dict.fromkeys(name for name in (*_USUAL_SERIES, *names) if name not in _FIXED)
+    lists = {name: pa.list_(_USUAL_SERIES.get(name, pa.float64())) for name in series}
+    return pa.schema(_FIXED | lists, metadata={"format": str(FORMAT_VERSION)})
+
+
+def conform(table: pa.Table, names: Sequence[str]) -> pa.Table:
+    """Exactly these columns. Those that the table lacks are null."""
+    if table.column_names == names:
+        return table
+    present = set(table.column_names)
+    return pa.table({n: table[n] if n in present else _nulls(n, len(table)) for n in names})
+
+
+def _nulls(name: str, size: int) -> pa.Array:
+    nulls = pa.nulls(size, schema_with([name]).field(name).type)
+    return nulls.dictionary_encode() if name in _REPEATED else nulls
 
 
 def to_table(results: Sequence[Result]) -> pa.Table:
@@ -69,24 +81,26 @@ def to_table(results: Sequence[Result]) -> pa.Table:
         "config_id": [run.cell.id for run in runs],
         "seed": [run.seed for run in runs],
         "config": [texts[run.cell.id] for run in runs],
-        "log": [run.log.model_dump_json(exclude_defaults=True) for run in runs],
+        "log": [outputs_text(run.log, run.metric_sources) for run in runs],
         "source": [run.cell.source for run in runs],
         "numerics": [NUMERICS_VERSION] * len(runs),
+        "repeatable": [run.cell.repeatable for run in runs],
         "stored_at": [time.time_ns()] * len(runs),
     }
     for name in (*OUTCOME, "network"):
         columns[name] = [getattr(outcome, name) for outcome in outcomes]
-    for name in SERIES:
+    schema = schema_with(name for outcome in outcomes for name in outcome.series)
+    for name in schema.names[len(_FIXED) :]:
         columns[name] = [outcome.series.get(name, ()) for outcome in outcomes]
-    return pa.table(columns, SCHEMA)
+    return pa.table(columns, schema)
 
 
 def to_outcomes(table: pa.Table) -> dict[str, Outcome]:
     """By run id."""
-    series = {name: split_lists(table[name]) for name in SERIES}
+    series = {name: split_lists(table[name]) for name in table.column_names if name not in _FIXED}
     rows = table.select(["run_id", *OUTCOME, "network"]).to_pylist()
     return {
-        row.pop("run_id"): Outcome(**row, series={name: series[name][i] for name in SERIES})
+        row.pop("run_id"): Outcome(**row, series={name: series[name][i] for name in series})
         for i, row in enumerate(rows)
     }
 
@@ -113,10 +127,30 @@ def list_shards(folder: Path) -> list[Path]:
 
 
 def read_shard(path: Path, columns: Sequence[str] | None = None) -> pa.Table | None:
-    """None if it is damaged. A few columns are read with their repeated text stored once."""
+    """None if it is damaged. A few columns are read with their repeated text stored once.
+
+    The table's metadata lists all of the shard's own columns, for `columns_of`.
+    """
     content = path.read_bytes()
-    if not path.stem.endswith(f"-{zlib.crc32(content):08x}"):
+    if f"-{zlib.crc32(content):08x}" not in path.name:  # A sync tool's copy has more in its name.
         return None
-    file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=columns and _REPEATED)
-    table = file.read(columns, use_threads=False)
-    return table if columns else table.cast(SCHEMA)
+    file = pq.ParquetFile(pa.BufferReader(content))
+    own = file.schema_arrow.names
+    if not columns:
+        return join([file.read(use_threads=False)])
+    repeated = [name for name in _REPEATED if name in own]
+    file = pq.ParquetFile(
+        pa.BufferReader(content), metadata=file.metadata, read_dictionary=repeated
+    )
+    table = file.read([name for name in columns if name in own], use_threads=False)
+    return conform(table, columns).replace_schema_metadata({"columns": json.dumps(own)})
+
+
+def columns_of(part_of_shard: pa.Table) -> list[str]:
+    return list(json.loads(part_of_shard.schema.metadata[b"columns"]))
+
+
+def join(tables: Sequence[pa.Table], names: Iterable[str] = ()) -> pa.Table:
+    """Whole rows from shards of any format, with all their series and with these."""
+    schema = schema_with([*names, *(name for table in tables for name in table.column_names)])
+    return pa.concat_tables(conform(table, schema.names).cast(schema) for table in tables)

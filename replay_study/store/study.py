@@ -6,7 +6,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,20 +15,29 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from replay_study.config.keys import Tree, flatten, freeze, schema_fields, sort_key, swept_values
+from replay_study.config.keys import (
+    Tree,
+    flatten,
+    freeze,
+    put,
+    schema_fields,
+    sort_key,
+    swept_values,
+)
 from replay_study.config.schema import AgentConfig, RunConfig
 from replay_study.messages.errors import UsageError
 from replay_study.statistics.curves import moving_average, returns_at
 from replay_study.store.index import Index, read_index
 from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
-from replay_study.store.shards import OUTCOME, SERIES, read_shard, split_lists
+from replay_study.store.planned import NO_PLAN, PLAN, StoredPlan, read_plan
+from replay_study.store.shards import OUTCOME, read_shard, schema_with, split_lists
 
 if TYPE_CHECKING:
     from torch import nn
 
-_DETAILS = ["config_id", "source", "numerics", "stored_at"]
+_DETAILS = ["config_id", "source", "numerics", "repeatable", "stored_at"]
 _OFF = {
-    key: field.default
+    key: freeze(field.default)
     for key, field in schema_fields(RunConfig)
     if not field.is_required() and field.default != {}
 }
@@ -41,9 +50,12 @@ class Study:
     base configuration in the same form, and `commands` lists what made the study.
     """
 
-    def __init__(self, path: Path, manifest: Manifest | None, index: Index) -> None:
-        self.path, self._index = path, index
-        self.base = flatten(manifest.base) if manifest else {}
+    def __init__(
+        self, path: Path, manifest: Manifest | None, index: Index, plan: StoredPlan
+    ) -> None:
+        self.path, self._index, self._plan = path, index, plan
+        self._conditions: list[Mapping[str, Any]] = []
+        self.base = _OFF | flatten(manifest.base) if manifest else {}
         self.commands = manifest.commands if manifest else []
         stored = index.runs.drop_columns(["shard", "row"]).to_pandas()
         distinct = stored.drop_duplicates("config_id")
@@ -55,7 +67,10 @@ class Study:
         stored = stored.take(rows).reset_index(drop=True)
         stored = stored.astype({"config_id": str, "source": str, "status": str})
         settings = pd.DataFrame(self.configs.values()).take(order[rows]).reset_index(drop=True)
-        parts = [stored[["run_id", "seed"]], settings, stored[[*OUTCOME, *_DETAILS]]]
+        labels = self._labels(list(self.configs)).take(order[rows]).reset_index(drop=True)
+        stored["repeatable"] = stored["repeatable"].astype("boolean")
+        stored["versions"] = stored["versions"].astype("category")
+        parts = [stored[["run_id", "seed"]], labels, settings, stored[[*OUTCOME, *_DETAILS]]]
         self.runs: pd.DataFrame = pd.concat(parts, axis="columns")
 
     def __repr__(self) -> str:
@@ -63,22 +78,42 @@ class Study:
 
     def select(self, conditions: Mapping[str, Any]) -> "Study":
         """The runs whose columns have these values. A list allows any of its values."""
-        keep = np.ones(len(self.runs), bool)
-        for key, wanted in conditions.items():
+        for key in conditions:
             if key not in self.runs:
                 raise UsageError(f"{key}: the study has no such key")
-            column = self.runs[key]
-            is_many = pd.api.types.is_list_like(wanted)
-            allowed = [freeze(value) for value in wanted] if is_many else [wanted]
-            if is_many and column.dtype == object:  # The list may itself be one value.
-                allowed.append(tuple(allowed))
-            keep &= column.isin(allowed).to_numpy() | (column.isna().to_numpy() & (None in allowed))
         selection = copy.copy(self)
-        vars(selection).pop("episodes", None)
-        selection.runs = self.runs[keep].reset_index(drop=True)
+        for cached in ("episodes", "missing"):
+            vars(selection).pop(cached, None)
+        selection._conditions = [*self._conditions, conditions]
+        selection.runs = _matching(self.runs, conditions)
         kept = set(selection.runs["config_id"].unique())
         selection.configs = {key: flat for key, flat in self.configs.items() if key in kept}
         return selection
+
+    @cached_property
+    def missing(self) -> pd.DataFrame:
+        """The runs that a command planned and that are not stored, laid out like `runs`."""
+        stored = set(self._index.runs["run_id"].to_pylist())
+        absent = [
+            (run_id, seed, cell, row["source"])
+            for cell, row in self._plan.rows.items()
+            for seed in row["seeds"]
+            if (run_id := f"{cell}-{seed}") not in stored
+        ]
+        runs = pd.DataFrame(absent, columns=["run_id", "seed", "config_id", "source"])
+        configs = _flat_configs({c: self._plan.rows[c]["config"] for c in set(runs["config_id"])})
+        cells = pd.concat([self._labels(list(configs)), pd.DataFrame(configs.values())], axis=1)
+        cells["config_id"] = pd.Series(list(configs), dtype=runs["config_id"].dtype)
+        runs = cells.merge(runs, on="config_id")
+        runs = runs.reindex(columns=list(dict.fromkeys([*self.runs, *runs])))
+        return reduce(_matching, self._conditions, runs)
+
+    @property
+    def versions(self) -> dict[str, list[str]]:
+        """Each package that these runs used, and its versions. Format 1 did not record them."""
+        used = [json.loads(text) for text in self.runs["versions"].dropna().unique()]
+        packages = dict.fromkeys(name for versions in used for name in versions)
+        return {name: sorted({v[name] for v in used if name in v}) for name in packages}
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -90,12 +125,12 @@ class Study:
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """run_id, step, td_loss, mean_q, dormant_share, sample_age."""
+        """run_id, step, and each diagnostic or metric, which is NaN in runs that lack it."""
         return self._long_table("diagnostic_")
 
     @property
     def evaluations(self) -> pd.DataFrame:
-        """run_id, step, return."""
+        """run_id, step, return, and whatever else evaluation measured."""
         return self._long_table("evaluation_")
 
     def curves(self, points: int = 1000) -> pd.DataFrame:
@@ -126,7 +161,10 @@ class Study:
     def config(self, run_id: str) -> Tree:
         """A run's full resolved config, nested as in `conf/`."""
         run = self._one(run_id).runs.iloc[0]
-        return {**json.loads(self._texts[run["config_id"]]), "seed": int(run["seed"])}
+        tree = json.loads(self._texts[run["config_id"]])
+        for key in _OFF.keys() - flatten(tree).keys():
+            tree = put(tree, key, _OFF[key])
+        return {**tree, "seed": int(run["seed"])}
 
     def network(self, run_id: str) -> "nn.Module":
         """A run's final online network, on the CPU and in evaluation mode."""
@@ -153,14 +191,26 @@ class Study:
             raise UsageError(f"{run_id}: the study has no such run")
         return selection
 
+    def _labels(self, cells: list[str]) -> pd.DataFrame:
+        rows = [self._plan.rows.get(cell, {}) for cell in cells]
+        return pd.DataFrame(
+            {
+                label: pd.Categorical([row.get(label) for row in rows], names, ordered=True)
+                for label, names in self._plan.order.items()
+            }
+        )
+
     def _long_table(self, prefix: str) -> pd.DataFrame:
-        names = [name for name in SERIES if name.startswith(prefix)]
-        logs = dict(self.logs(*names))
+        names = [name for name in self._index.all_columns if name.startswith(prefix)]
+        logs, schema = dict(self.logs(*names)), schema_with(names)
         ids = self.runs["run_id"][self.runs["run_id"].isin(logs)]
-        frame = {"run_id": ids.repeat([len(logs[run][0]) for run in ids]).reset_index(drop=True)}
+        sizes = [len(logs[run][0]) for run in ids]
+        frame = {"run_id": ids.repeat(sizes).reset_index(drop=True)}
         for i, name in enumerate(names):
-            nothing = np.empty(0, SERIES[name].to_pandas_dtype())
-            frame[name.removeprefix(prefix)] = np.concatenate([nothing, *(logs[r][i] for r in ids)])
+            parts = [np.empty(0, schema.field(name).type.value_type.to_pandas_dtype())]
+            for run, size in zip(ids, sizes, strict=True):
+                parts.append(logs[run][i] if len(logs[run][i]) == size else np.full(size, np.nan))
+            frame[name.removeprefix(prefix)] = np.concatenate(parts)
         return pd.DataFrame(frame)
 
     def _tables(self, columns: list[str]) -> Iterator[pa.Table]:
@@ -189,10 +239,24 @@ def open_study(path: str | os.PathLike[str], may_be_absent: bool = False) -> Stu
     manifest = read_manifest(folder)
     index = read_index(folder, ["seed", "config", *OUTCOME, *_DETAILS])
     is_manifest_lost = manifest is None and bool(index.shards)
-    for file in index.damaged + [folder / MANIFEST] * is_manifest_lost:
+    plan = read_plan(folder)
+    lost = [folder / MANIFEST] * is_manifest_lost + [folder / PLAN] * (plan is None)
+    for file in index.damaged + lost:
         message = f"{file} is damaged and was left out; repeat the study's command to mend it"
         warnings.warn(message, stacklevel=3)
-    return Study(folder.absolute(), manifest, index)
+    return Study(folder.absolute(), manifest, index, plan or NO_PLAN)
+
+
+def _matching(runs: pd.DataFrame, conditions: Mapping[str, Any]) -> pd.DataFrame:
+    keep = np.ones(len(runs), bool)
+    for key, wanted in conditions.items():
+        column = runs[key]
+        is_many = pd.api.types.is_list_like(wanted)
+        allowed = [freeze(value) for value in wanted] if is_many else [wanted]
+        if is_many and column.dtype == object:  # The list may itself be one value.
+            allowed.append(tuple(allowed))
+        keep &= column.isin(allowed).to_numpy() | (column.isna().to_numpy() & (None in allowed))
+    return runs[keep].reset_index(drop=True)
 
 
 def _flat_configs(texts: Mapping[str, str]) -> dict[str, Tree]:

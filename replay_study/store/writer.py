@@ -1,21 +1,20 @@
 """Add runs to a study, so that no crash, kill or full disk can spoil what is there."""
 
-import fcntl
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from replay_study.config.keys import Tree, get, put
-from replay_study.messages.errors import UsageError
-from replay_study.store.files import PARTIAL
+from replay_study.store.files import PARTIAL, writing_to
 from replay_study.store.index import read_index
+from replay_study.store.lock import locked
 from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
-from replay_study.store.shards import FORMAT_VERSION, read_shard, to_table, write_shard
+from replay_study.store.planned import PLAN, read_plan
+from replay_study.store.shards import FORMAT_VERSION, join, read_shard, to_table, write_shard
 from replay_study.training.records import Result
 
 FLUSH_SECONDS = 1.0
@@ -63,24 +62,19 @@ def open_for_writing(
 
     The first command gives the base config, until a later one sweeps a key that it had fixed.
     """
-    with _store_errors(study):
-        (study / "runs").mkdir(parents=True, exist_ok=True)
-        lock = (study / ".lock").open("a")
-    with lock, _store_errors(study):
-        try:  # The system frees the lock however its holder ends.
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            say(f"Another command is writing to {study}. Waiting for it to end.")
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(study, say):
         manifest = read_manifest(study)
         if manifest is None and (study / MANIFEST).exists():
             say(_set_aside(study, study / MANIFEST))
+        if read_plan(study) is None:
+            say(_set_aside(study, study / PLAN))
         manifest = manifest or Manifest(format=FORMAT_VERSION, base=base, commands=[])
         for key in swept:
             if get(base, key) is not None:
                 manifest.base = put(manifest.base, key, get(base, key))
-        for leftover in (*study.glob(f".*{PARTIAL}"), *study.glob(f"runs/.*{PARTIAL}")):
-            leftover.unlink()
+        with writing_to(study):
+            for leftover in (*study.glob(f".*{PARTIAL}"), *study.glob(f"runs/.*{PARTIAL}")):
+                leftover.unlink()
         manifest.record(study, arguments)
         _tidy(study, say)
         yield
@@ -88,21 +82,27 @@ def open_for_writing(
 
 
 def _tidy(study: Path, say: Callable[[str], None]) -> None:
-    """Merge small shards and drop superseded rows, so that the files hold each run once."""
+    """Merge small shards and drop superseded rows, so that the files hold each run once.
+
+    It gives all shards the same columns, since pandas reads a folder by those of its first file.
+    """
     index = read_index(study)
     for path in index.damaged:
         say(f"{_set_aside(study, path)} Its runs count as missing.")
     shard, row = (index.runs[name].to_numpy() for name in ("shard", "row"))
     bounds = np.searchsorted(shard, np.arange(len(index.shards) + 1))
+    columns = index.all_columns
     untidy: dict[Path, Any] = {}
     for i, (path, size) in enumerate(zip(index.shards, index.sizes, strict=True)):
         current = row[bounds[i] : bounds[i + 1]]
-        if len(current) < size or _is_small(path):
-            untidy[path] = current if len(current) < size else None
-    _merge(untidy)
+        if len(current) < size or len(index.columns[i]) < len(columns):
+            untidy[path] = current
+        elif _is_small(path):
+            untidy[path] = None
+    _merge(untidy, columns)
 
 
-def _merge(rows_by_shard: dict[Path, Any]) -> list[Path]:
+def _merge(rows_by_shard: dict[Path, Any], columns: Sequence[str] = ()) -> list[Path]:
     """Rewrite shards as fewer, with these rows or all. A crash leaves duplicates, never gaps."""
     groups: list[list[Path]] = [[]]
     filled = 0
@@ -113,7 +113,7 @@ def _merge(rows_by_shard: dict[Path, Any]) -> list[Path]:
         groups[-1].append(path)
         filled += path.stat().st_size
     merged = []
-    for group in groups:
+    for group in filter(None, groups):
         if len(group) == 1 and rows_by_shard[group[0]] is None:
             merged += group
             continue
@@ -122,9 +122,10 @@ def _merge(rows_by_shard: dict[Path, Any]) -> list[Path]:
             t if (rows := rows_by_shard[p]) is None else t.take(rows) for p, t in tables.items()
         ]
         if any(map(len, kept)):
-            merged.append(write_shard(group[0].parent, pa.concat_tables(kept)))
-        for path in tables:
-            path.unlink()
+            merged.append(write_shard(group[0].parent, join(kept, columns)))
+        with writing_to(group[0].parent):
+            for path in tables:
+                path.unlink()
     return merged
 
 
@@ -134,14 +135,7 @@ def _is_small(path: Path) -> bool:
 
 def _set_aside(study: Path, path: Path) -> str:
     folder = study / "damaged"
-    folder.mkdir(exist_ok=True)
-    path.replace(folder / path.name)
+    with writing_to(study):
+        folder.mkdir(exist_ok=True)
+        path.replace(folder / path.name)
     return f"{path} is damaged, and is now in {folder}."
-
-
-@contextmanager
-def _store_errors(study: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"store: cannot write to {study}: {error.strerror or error}") from error

@@ -1,5 +1,7 @@
 """What passes between planning, training and the store: a run, and its result."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -20,16 +22,39 @@ class Cell(NamedTuple):
     """A hash of the user's own modules that the config names, if any."""
     registration: bytes | None = None
     """A pickled Gymnasium spec, for a worker in which the environment is not registered."""
+    packages: tuple[str, ...] = ()
+    """The installed distributions that supply the user's parts, or that their code imports."""
+    repeatable: bool = True
+    """Whether one seed gives one trajectory of its environment."""
+
+
+class Planned(NamedTuple):
+    """The runs of a cell that a command asks for. Labels are no part of an id."""
+
+    cell: Cell
+    seeds: Sequence[int]
+    arm: str | None = None
+    environment: str | None = None
 
 
 class Run(NamedTuple):
     cell: Cell
     seed: int
     log: LogConfig
+    metric_sources: tuple[str, ...] = ()
+    """A hash of the user's code behind each of the log's metrics."""
 
     @property
     def id(self) -> str:
         return f"{self.cell.id}-{self.seed}"
+
+
+def outputs_text(log: LogConfig, metric_sources: Sequence[str]) -> str:
+    """What the store's `log` column says of a run that was asked for these outputs."""
+    outputs = log.model_dump(mode="json", exclude_defaults=True)
+    for metric, source in zip(outputs.get("metrics", ()), metric_sources, strict=False):
+        metric["source"] = source
+    return json.dumps(outputs, separators=(",", ":"))
 
 
 @dataclass
@@ -45,9 +70,11 @@ class Outcome:
     diverged_at: int | None = None
     seconds: float = 0.0
     error: str | None = None
+    versions: str | None = None
+    """Of the packages that it used, where it was trained, as JSON."""
     network: bytes | None = None
     series: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """Logs by episode, diagnostic reading and evaluation."""
+    """Any number named `episode_*`, `diagnostic_*` or `evaluation_*`. Those of a kind align."""
 
 
 class Result(NamedTuple):
