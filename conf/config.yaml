@@ -18,6 +18,9 @@ episodes: null # in place of steps
 seed: 0
 seeds: null # in place of seed: 0 to N-1
 
+env:
+  wrappers: []
+
 learner: auto
 device: cpu
 

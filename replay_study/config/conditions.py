@@ -30,7 +30,11 @@ CONDITIONS = {
     "steps": _unset("episodes"),
     "seed": _unset("seeds"),
     "env.id": _chosen("env.name", "gymnasium"),
-    "env.kwargs": _chosen("env.name", "gymnasium"),
+    "env.kwargs": Condition(
+        "env.name",
+        lambda name: name == "gymnasium" or str(name).startswith("minatar_"),
+        "with env=gymnasium or a MinAtar game",
+    ),
     "agent.hidden": _unset("agent.network"),
     "agent.kwargs": _set("agent.network"),
     "agent.epsilon.decay": _chosen("agent.epsilon.schedule", "geometric"),

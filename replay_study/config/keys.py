@@ -62,10 +62,17 @@ def swept_values(configs: Collection[Tree]) -> dict[str, list[Any]]:
 
 
 def freeze(value: Any) -> Any:
-    """A hashable equivalent."""
+    """A hashable equivalent. A named object reads as a call."""
+    if isinstance(value, dict) and "name" in value and value.keys() <= {"name", "kwargs"}:
+        options = ",".join(f"{k}={spell(v)}" for k, v in _pairs(value.get("kwargs") or {}))
+        return f"{value['name']}({options})" if options else value["name"]
     if isinstance(value, dict):
-        return tuple(sorted((name, freeze(item)) for name, item in value.items()))
+        return _pairs(value)
     return tuple(map(freeze, value)) if isinstance(value, list | tuple) else value
+
+
+def _pairs(tree: Tree) -> tuple[tuple[str, Any], ...]:
+    return tuple(sorted((name, freeze(item)) for name, item in tree.items()))
 
 
 def sort_key(value: Any) -> tuple[int, Any]:

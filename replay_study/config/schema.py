@@ -7,7 +7,7 @@ changes no id, and for the same reason they must never change.
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 
 def _number(value: Any) -> Any:
@@ -48,11 +48,40 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
+class Named(Section):
+    """A user's object, written `module:Name`, or `{name: module:Name, kwargs: {...}}`."""
+
+    name: Text
+    kwargs: Keywords = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        named = {"name": value} if isinstance(value, str) else value
+        is_known = isinstance(named, dict) and named.keys() <= cls.model_fields.keys()
+        if not (is_known and ":" in str(named.get("name"))):
+            raise ValueError("should be module:Name, or {name:module:Name,kwargs:{key:value}}")
+        return named
+
+
+def _listed(value: Any) -> Any:
+    return () if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+NamedList = Annotated[tuple[Named, ...], BeforeValidator(_listed)]
+
+
 class EnvConfig(Section):
-    name: Text = key("`mountain_car`, `cart_pole`, `acrobot` or `gymnasium`")
+    name: Text = key("`mountain_car`, `cart_pole`, `acrobot`, `minatar_<game>` or `gymnasium`")
     id: Text | None = key("A Gymnasium id, or `module:Name-v0` for your own", default=None)
-    kwargs: Keywords = key("Passed to `gymnasium.make`", default={})
+    kwargs: Keywords = key("Passed to `gymnasium.make`, or to a MinAtar game", default={})
+    wrappers: NamedList = key("Gymnasium wrappers as `module:Name`, innermost first", default=())
     max_episode_steps: Count | None = key("Where episodes are cut; null is the registered limit")
+
+    @property
+    def uses_gymnasium(self) -> bool:
+        """Then it is stepped in Python."""
+        return bool(self.id or self.wrappers or self.name.startswith("minatar_"))
 
 
 class EpsilonConfig(Section):

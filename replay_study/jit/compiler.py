@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
+import numba._helperlib as helpers
 from numba import njit
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
@@ -37,6 +38,16 @@ def cpu_features() -> set[str]:
     """The instruction sets that Numba compiles for, such as `avx2`."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()
     return {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+
+
+def numba_generators() -> dict[str, tuple[Any, ...]]:
+    """How to get, set and seed what `random` and `np.random` draw from in compiled code."""
+    operations = helpers.rnd_get_state, helpers.rnd_set_state, helpers.rnd_seed
+    states = {
+        "numba random": helpers.rnd_get_py_state_ptr(),
+        "numba numpy": helpers.rnd_get_np_state_ptr(),
+    }
+    return {name: tuple(partial(f, state) for f in operations) for name, state in states.items()}
 
 
 def compile_function(function: Any, signature: Any, label: str) -> MachineCode:

@@ -26,3 +26,9 @@ def with_interval(estimate: float, low: float, high: float) -> str:
 def listing(items: Sequence[str]) -> str:
     """a, b and c"""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def glimpse(value: object, longest: int = 120) -> str:
+    """A user's value, on one short line."""
+    text = " ".join(repr(value).split())
+    return text if len(text) <= longest else f"{text[: longest - 30]} ... {text[-25:]}"

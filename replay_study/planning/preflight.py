@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from replay_study.config.schema import RunConfig
 from replay_study.config.validate import replace
-from replay_study.messages.errors import UsageError
+from replay_study.messages.errors import ContractError, UsageError
 from replay_study.training.buffer import Buffer
 from replay_study.training.environments import Environment, make_environment
 from replay_study.training.learner import Query
@@ -56,6 +56,7 @@ class Preflight:
             make_replay_rule(small, Buffer(small, 1), env.random)
         names = [config.env.name, config.env.id, config.replay.name]
         names += [config.agent.network, config.optimizer.id]
+        names += [wrapper.name for wrapper in config.env.wrappers]
         modules = {name.partition(":")[0] for name in names if name and ":" in name}
         modules = {*modules, *env.modules()}
         if "__main__" in modules:
@@ -108,6 +109,8 @@ def _registration(env_id: str, source: str) -> tuple[bytes | None, str]:
 def _blame(label: str) -> Iterator[None]:
     try:
         yield
+    except ContractError as error:
+        raise UsageError(f"{label}: {error}") from None
     except UsageError:
         raise
     except Exception as error:

@@ -1,11 +1,11 @@
-"""Greedy evaluation, with an environment and a random stream of its own."""
+"""Greedy evaluation, on a copy of the environment and with random streams of its own."""
 
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Struct, compiled
-from replay_study.training.environments import Environment, make_environment
+from replay_study.training.environments import Environment, checked_reset, checked_step
+from replay_study.training.environments.lifetime import Understudy
 from replay_study.training.learner import Learner
 from replay_study.training.policy import Greedy
-from replay_study.training.randomness import Random
 
 
 class Evaluation(Struct):
@@ -14,24 +14,27 @@ class Evaluation(Struct):
     episode_cap: int
 
     def __init__(self, config: RunConfig, seed: int, learner: Learner) -> None:
-        env = make_environment(config, Random(seed, "evaluation"))
+        self._understudy = Understudy(config, seed)
+        env = self._understudy.env
         super().__init__(
             env=env, greedy=Greedy(learner, env), episode_cap=config.env.max_episode_steps
         )
-        self._first_draw = env.random.counter
 
-    def mean_return(self, episodes: int, diverged: bool) -> float:
+    def mean_return(self, trained_on: Environment, episodes: int, diverged: bool) -> float:
         """Over the same start states every time."""
-        self.env.random.counter = self._first_draw
         self.greedy.diverged = diverged
-        return sum(self.play() for _ in range(episodes)) / episodes
+        with self._understudy.playing(trained_on):
+            return sum(self.play() for _ in range(episodes)) / episodes
+
+    def close(self) -> None:
+        self._understudy.close()
 
     @compiled
     def play(self) -> float:
-        self.env.reset()
+        checked_reset(self.env)
         total = 0.0
         for _ in range(self.episode_cap):
-            total += self.env.step(self.greedy.action())
+            total += checked_step(self.env, self.greedy.action())
             if self.env.terminated or self.env.truncated:
                 break
         return total

@@ -5,7 +5,7 @@ import numpy as np
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Doubles, Longs, Struct, compiled
 from replay_study.training.agent import Agent
-from replay_study.training.environments import Environment
+from replay_study.training.environments import Environment, checked_reset, checked_step
 
 LOG_SIZE = 1024
 
@@ -49,14 +49,14 @@ class Loop(Struct):
         self.logged = 0
         while self.step < until and self.logged < LOG_SIZE and not self.finished:
             if self.length == 0:
-                env.reset()
+                checked_reset(env)
             progress = self.progress()
             self.step += 1
             self.length += 1
 
             action = agent.act(self.step)
             agent.buffer.begin(env.raw_observation, action)
-            reward = env.step(action)
+            reward = checked_step(env, action)
             is_last = env.terminated or env.truncated or self.length == self.episode_cap
             is_terminal = env.terminated or (is_last and not self.bootstraps_on_truncation)
             agent.buffer.complete(reward, env.raw_observation, is_terminal, is_last)

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from replay_study.config.schema import LogConfig, RunConfig
+from replay_study.messages.errors import ContractError
 from replay_study.training.agent import Agent
 from replay_study.training.diagnostics import Diagnostics
-from replay_study.training.environments import Environment, make_environment
+from replay_study.training.environments import Environment
+from replay_study.training.environments.lifetime import open_environment
 from replay_study.training.evaluation import Evaluation
 from replay_study.training.fused.learner import FusedLearner
+from replay_study.training.generators import seeded_generators
 from replay_study.training.learner import Learner
 from replay_study.training.loop import Loop
 from replay_study.training.performance import mean_performance
@@ -30,9 +33,9 @@ class Training(ExitStack):
 
     def __init__(self, config: RunConfig, seed: int, log: LogConfig) -> None:
         super().__init__()
-        self.config, self.log = config, log
+        self.config, self.seed, self.log = config, seed, log
         with ExitStack() as parts:
-            env = parts.enter_context(closing(make_environment(config, Random(seed, "episodes"))))
+            env = parts.enter_context(open_environment(config, seed))
             learner = parts.enter_context(closing(_make_learner(config, env, seed)))
             self.agent = Agent(config, seed, env, learner)
             self.loop = Loop(config, env, self.agent)
@@ -41,7 +44,7 @@ class Training(ExitStack):
                 self.agent.is_diagnosed = True
             if log.evaluate_every:
                 self._evaluation = Evaluation(config, seed, learner)
-                parts.callback(self._evaluation.env.close)
+                parts.callback(self._evaluation.close)
             self.push(parts.pop_all())
         events = [  # Unbound, since a cycle would keep a finished run's buffer in memory.
             (log.diagnostics_every, Training._diagnose),
@@ -58,7 +61,10 @@ class Training(ExitStack):
         goal = loop.step + steps
         while loop.step < goal and not loop.finished:
             due = [(loop.step // period + 1) * period for period, _ in self._events]
-            loop.advance(min([goal, *due]))
+            try:
+                loop.advance(min([goal, *due]))
+            except ContractError as fault:
+                raise loop.env.locate(fault, f"step {loop.step:,}") from None
             self._series["episode_length"] += loop.lengths[: loop.logged].tolist()
             self._series["episode_return"] += loop.returns[: loop.logged].tolist()
             for period, event in self._events:
@@ -98,14 +104,20 @@ class Training(ExitStack):
         )
 
     def _diagnose(self) -> None:
-        reading = {"step": self.loop.step, **self.agent.diagnostics.read(self.agent.learner)}
+        with seeded_generators(self.seed, "diagnostics"):
+            reading = {"step": self.loop.step, **self.agent.diagnostics.read(self.agent.learner)}
         for name, value in reading.items():
             self._series[f"diagnostic_{name}"].append(value)
 
     def _evaluate(self) -> None:
         episodes, diverged = self.log.evaluation_episodes or 1, bool(self.agent.diverged_at)
+        try:
+            mean = self._evaluation.mean_return(self.loop.env, episodes, diverged)
+        except ContractError as fault:
+            place = f"the evaluation of step {self.loop.step:,}"
+            raise self._evaluation.env.locate(fault, place) from None
         self._series["evaluation_step"].append(self.loop.step)
-        self._series["evaluation_return"].append(self._evaluation.mean_return(episodes, diverged))
+        self._series["evaluation_return"].append(mean)
 
     def _reset(self) -> None:
         if self.loop.progress() < 1:  # A reset at the very end would only spoil the last episode.

@@ -11,6 +11,7 @@ from replay_study.training.randomness import Random
 
 GRAVITY, TICK = 9.8, 0.2
 TOP_SPINS = 4 * math.pi, 9 * math.pi
+_EDGES = np.array([1, 1, 1, 1, *TOP_SPINS])
 
 
 class Acrobot(Environment):
@@ -22,6 +23,7 @@ class Acrobot(Environment):
     slopes: Doubles
     seen: Floats
     registered_limit = 500
+    observation_bounds = -_EDGES, _EDGES
 
     def __init__(self, _config: RunConfig, random: Random) -> None:
         super().__init__(

@@ -14,6 +14,7 @@ POLE_MASS, HALF_LENGTH = 0.1, 0.5
 MASS = POLE_MASS + 1.0
 POLE_MOMENT = POLE_MASS * HALF_LENGTH
 TRACK_END, FALLEN = 2.4, 12 * 2 * math.pi / 360
+_EDGES = np.array([2 * TRACK_END, np.inf, 2 * FALLEN, np.inf])
 
 
 class CartPole(Environment):
@@ -22,6 +23,7 @@ class CartPole(Environment):
     state: Doubles
     seen: Floats
     registered_limit = 500
+    observation_bounds = -_EDGES, _EDGES
 
     def __init__(self, _config: RunConfig, random: Random) -> None:
         super().__init__(random, shape=(4,), actions=2, state=np.zeros(4))

@@ -1,6 +1,6 @@
 """Any Gymnasium environment with discrete actions, stepped in Python by the compiled loop."""
 
-from functools import partial
+import copy
 from typing import Any
 
 import gymnasium
@@ -8,55 +8,110 @@ import numpy as np
 from gymnasium import spaces
 
 from replay_study.config.schema import RunConfig
-from replay_study.messages.errors import UsageError
+from replay_study.messages.errors import ContractError
+from replay_study.messages.wording import glimpse
 from replay_study.training.environments import Environment
+from replay_study.training.environments.observations import layout, make_writer
+from replay_study.training.environments.snapshots import load_layers, save_layers
 from replay_study.training.randomness import Random
+from replay_study.usercode.sources import import_object
+
+Env = gymnasium.Env[Any, Any]
 
 
-class Gymnasium(Environment):
-    """Observations are flattened to float32, except that your own network gets a `Box` as it is."""
+class Adapter(Environment):
+    """Puts `env.wrappers` on a Gymnasium environment, and shows it to the loop."""
 
-    def __init__(self, config: RunConfig, random: Random) -> None:
-        options: dict[str, Any] = {"disable_env_checker": True, **config.env.kwargs}
-        self.env = gymnasium.make(
-            str(config.env.id), max_episode_steps=config.env.max_episode_steps, **options
-        )
-        self.registered_limit = self.env.spec.max_episode_steps if self.env.spec else None
-        space, moves = self.env.observation_space, self.env.action_space
+    def __init__(self, config: RunConfig, random: Random, env: Env) -> None:
+        if config.env.wrappers and env.spec is None and config.env.max_episode_steps:
+            env = gymnasium.wrappers.TimeLimit(env, config.env.max_episode_steps)  # As `make` does.
+        for wrapper in config.env.wrappers:
+            env = import_object(wrapper.name)(env, **copy.deepcopy(wrapper.kwargs))
+            if not isinstance(env, gymnasium.Env):
+                raise ContractError(f"{wrapper.name} gives {glimpse(env)}, not an environment")
+        self.env, self.layers = env, _layers(env)
+        _seed_stragglers(self.layers, random.counter % 2**31)
+
+        space, moves = env.observation_space, env.action_space
         if not isinstance(moves, spaces.Discrete):
-            raise UsageError(f"env.id={config.env.id}: DQN needs Discrete actions, not {moves}")
-        if not space.is_np_flattenable:
-            raise UsageError(f"env.id={config.env.id}: {space} does not flatten to an array")
-
-        is_array = isinstance(space, spaces.Box | spaces.MultiBinary)
-        shape = tuple(space.shape or ()) if is_array else (spaces.flatdim(space),)
-        is_kept = is_array and config.agent.network is not None
-        is_compact = is_kept and space.dtype != np.float64
-        super().__init__(
-            random,
-            shape=shape if is_kept else (spaces.flatdim(space),),
-            actions=int(moves.n),
-            dtype=np.dtype(space.dtype) if is_compact else np.float32,
-        )
+            raise ContractError(f"DQN needs Discrete actions, not {moves}")
+        shape, dtype = layout(space)
+        if config.agent.network is None:  # The built-in network reads flat float32.
+            shape, dtype = (spaces.flatdim(space),), np.dtype(np.float32)
+        super().__init__(random, shape, int(moves.n), dtype)
         self._first_action = int(moves.start)
-        self._destination = self.observation.reshape(shape)
-        self._flatten = None if is_array else partial(spaces.flatten, space)
+        self._write = make_writer(space, self.observation)
 
     def reset(self) -> None:
-        # A seed per episode, so that its start does not depend on what earlier ones drew.
-        seen, _ = self.env.reset(seed=self.random.below(2**31))
-        self._destination[...] = self._flatten(seen) if self._flatten else seen
+        answer = self.env.reset(seed=self._episode_seed())
+        if not (isinstance(answer, tuple | list) and len(answer) == 2):
+            raise ContractError(f"reset returns {glimpse(answer)}, not (observation, info)")
+        self._write(answer[0])
         self.terminated = self.truncated = False
 
     def step(self, action: int) -> float:
-        seen, reward, terminated, truncated, _ = self.env.step(action + self._first_action)
-        self._destination[...] = self._flatten(seen) if self._flatten else seen
-        if terminated or truncated:
-            self.terminated, self.truncated = terminated, truncated
-        return float(reward)
+        answer = self.env.step(action + self._first_action)
+        try:
+            seen, reward, terminated, truncated, _ = answer
+            if terminated or truncated:
+                self.terminated, self.truncated = terminated, truncated
+        except (TypeError, ValueError):
+            raise ContractError(
+                f"step returns {glimpse(answer)}, "
+                "not (observation, reward, terminated, truncated, info)"
+            ) from None
+        self._write(seen)
+        try:
+            return float(reward)
+        except (TypeError, ValueError):
+            raise ContractError(f"the reward is {glimpse(reward)}, not a number") from None
+
+    def snapshot(self) -> Any:
+        """What cannot be pickled is left out, so only a reset is sure to follow on from it."""
+        return super().snapshot(), save_layers(self.layers)
+
+    def restore(self, snapshot: Any) -> None:
+        super().restore(snapshot[0])
+        load_layers(self.layers, snapshot[1])
+
+    def freeze_statistics(self) -> None:
+        for layer in self.layers:
+            if hasattr(layer, "update_running_mean"):
+                layer.update_running_mean = False
 
     def modules(self) -> list[str]:
-        return [type(self.env.unwrapped).__module__]
+        return [type(layer).__module__ for layer in self.layers]
 
     def close(self) -> None:
         self.env.close()
+
+    def _episode_seed(self) -> int:
+        """One for each, so that an episode's start does not depend on what earlier ones drew."""
+        return self.random.below(2**31)
+
+
+class Gymnasium(Adapter):
+    def __init__(self, config: RunConfig, random: Random) -> None:
+        options: dict[str, Any] = {"disable_env_checker": True, **copy.deepcopy(config.env.kwargs)}
+        env = gymnasium.make(
+            str(config.env.id), max_episode_steps=config.env.max_episode_steps, **options
+        )
+        self.registered_limit = env.spec.max_episode_steps if env.spec else None
+        super().__init__(config, random, env)
+
+
+def _layers(env: Env) -> list[Env]:
+    """From the outermost wrapper in."""
+    return [env, *_layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+def _seed_stragglers(layers: list[Env], seed: int) -> None:
+    """`reset(seed=...)` does not reach the spaces, nor an environment that forgets `super()`."""
+    inner, seeds = layers[-1], np.random.default_rng(seed)
+    for name in ("observation_space", "action_space"):
+        if name not in vars(inner):  # A class's space would be shared with evaluation.
+            vars(inner)[name] = copy.deepcopy(getattr(inner, name))
+        for layer in layers:
+            getattr(layer, name).seed(int(seeds.integers(2**31)))
+    if inner._np_random is None:
+        inner.np_random = seeds

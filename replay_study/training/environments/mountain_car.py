@@ -20,6 +20,7 @@ class MountainCar(Environment):
     velocity: float
     seen: Floats
     registered_limit = 200
+    observation_bounds = (LEFT_WALL, -TOP_SPEED), (RIGHT_WALL, TOP_SPEED)
 
     def __init__(self, _config: RunConfig, random: Random) -> None:
         super().__init__(random, shape=(2,), actions=3)
