@@ -38,7 +38,7 @@ install-all: .venv/all-installed
 	touch $@
 
 .venv/all-installed: .venv/installed
-	$(PIP_INSTALL) '.[ray,slurm,integrations]'
+	$(PIP_INSTALL) '.[export,ray,slurm,integrations]'
 	touch $@
 
 .venv-peers/installed: benchmarks/peers/requirements.txt
