@@ -35,5 +35,6 @@ study: null # named after the command
 workers: null # one per core
 checkpoint_seconds: 300
 dry_run: false
+draw: false # the report, early and at the end
 
 sweeps: {} # a preset's lists of overrides, by name

@@ -127,9 +127,9 @@ def test_study_names(overrides, name):
     assert plan_of(overrides).path == Path("multirun", name)
 
 
-def test_long_runs_start_first():
+def test_whole_seeds_finish_early_and_their_long_runs_start_first():
     runs = Backlog(plan_of("tau=1,32,4 seeds=2"), {})
-    assert [run.cell.config.tau for run in runs] == [32, 32, 4, 4, 1, 1]
+    assert [run.cell.config.tau for run in runs] == [32, 4, 1, 32, 4, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,25 +1,29 @@
 """What a command prints before and after its runs."""
 
+import heapq
 import math
-import statistics
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from tqdm import tqdm
+import numpy as np
+from rich.filesize import decimal
 
 from replay_study.config.keys import flatten, spell, swept_values
+from replay_study.messages.tables import align
 from replay_study.messages.wording import count, number
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
+from replay_study.planning.schedule import finish_time
 from replay_study.store.index import read_index
+from replay_study.training.records import Run
 
 _MOST_ROWS, _MOST_VALUES = 40, 12
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    print(message, file=sys.stderr)
 
 
 class Grid:
@@ -28,6 +32,7 @@ class Grid:
     def __init__(self, plan: Plan) -> None:
         self.configs = {e.cell.id: flatten(e.cell.config.model_dump()) for e in plan.entries}
         self.swept = swept_values(self.configs.values())
+        self.keys = list(self.swept)
         self.learners = self.swept.get("learner", [plan.entries[0].cell.config.learner])
 
     def cells(self, config_id: str) -> list[str]:
@@ -52,49 +57,72 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
             "the environment gives another trajectory each time, even from one seed."
         )
     if missing:
-        workers = min(workers, missing)
-        wall = max(backlog.seconds / workers, backlog.seconds_of(next(iter(backlog))))
-        time = f"{_duration(backlog.seconds)} of one core"
-        if plan.command.executor.name == "local":
-            time = f"{_duration(wall)} on {count(workers, 'worker')}" + f" ({time})" * (workers > 1)
-        disk = tqdm.format_sizeof(backlog.disk, "B")
-        lines.append(f"{missing:,} to run: about {time}, and {disk} of disk")
+        workers, is_local = min(workers, missing), plan.command.executor.name == "local"
+        work = f" on {count(workers, 'worker')}" * is_local
+        if backlog.is_timed:
+            work += f": about {_time_needed(backlog, workers if is_local else 1)}"
+        lines.append(f"{missing:,} to run{work}, taking {decimal(round(backlog.disk))} of disk")
     return "\n".join(lines)
+
+
+def _time_needed(backlog: Backlog, workers: int) -> str:
+    alone = f"{duration(backlog.seconds)} of one core"
+    seconds = np.array([backlog.costs[cell].seconds for cell in backlog.cells])
+    together = finish_time(seconds, np.array([*backlog.counts.values()]), [], workers)
+    return f"{duration(together)} ({alone})" if workers > 1 else alone
+
+
+class Scores:
+    """The performances of a plan's stored runs, by configuration."""
+
+    def __init__(self, plan: Plan, redone: Iterable[Run] = ()) -> None:
+        self._scores: dict[str, list[float]] = {entry.cell.id: [] for entry in plan.entries}
+        self._sums: dict[str, float] = defaultdict(float)
+        self.statuses: Counter[tuple[str, str]] = Counter()
+        seeds = {entry.cell.id: set(entry.seeds) for entry in plan.entries}
+        for run in redone:
+            seeds[run.cell.id].remove(run.seed)
+        names = ["config_id", "seed", "status", "performance"]
+        stored = read_index(plan.path, names).runs
+        columns = (stored[name].to_numpy().tolist() for name in names)
+        for cell, seed, status, score in zip(*columns, strict=True):
+            if seed in seeds.get(cell, ()):
+                self.add(cell, status, score)
+
+    def add(self, cell: str, status: str, score: Any) -> None:
+        self.statuses[cell, status] += 1
+        if status != "failed":
+            self._scores[cell].append(score)
+            self._sums[cell] += score
+
+    def fitting(self, rows: int, first: Collection[str] = ()) -> tuple[list[str], str]:
+        """All the configurations, or else these and the best, with a line that says so."""
+        if len(self._scores) <= rows:
+            return list(self._scores), ""
+        means = {cell: total / len(self._scores[cell]) for cell, total in self._sums.items()}
+        best = heapq.nlargest(min(rows, 10), means, key=means.__getitem__)
+        note = f"The {len(best)} highest of {len(self._scores):,} means are flattered by luck.\n"
+        return list(dict.fromkeys([*best, *first]))[:rows], note * bool(best)
+
+    def table(self, grid: Grid, cells: list[str]) -> list[list[Any]]:
+        rows: list[list[Any]] = [
+            [*grid.keys, "runs", "diverged", "failed", "performance", "± s.e."]
+        ]
+        for cell in cells:
+            counts = self.statuses[cell, "diverged"], self.statuses[cell, "failed"]
+            scores = self._scores[cell]
+            rows.append([*grid.cells(cell), len(scores), *counts, *_mean_and_error(scores)])
+        return rows
 
 
 def summarise(plan: Plan, grid: Grid) -> str:
     """A table of the plan's stored runs, and where they are."""
-    stored = read_index(plan.path, ["config_id", "seed", "performance"]).runs
-    seeds = {entry.cell.id: set(entry.seeds) for entry in plan.entries}
-    scores: dict[str, list[float]] = defaultdict(list)
-    statuses: Counter[tuple[str, str]] = Counter()
-    columns = (
-        stored[name].to_numpy().tolist() for name in ("config_id", "seed", "status", "performance")
-    )
-    for config_id, seed, status, score in zip(*columns, strict=True):
-        if seed in seeds.get(config_id, ()):
-            statuses[config_id, status] += 1
-            scores[config_id] += [] if status == "failed" else [score]
-
-    shown, note = list(seeds), ""
-    if len(shown) > _MOST_ROWS:
-        shown = sorted(shown, key=lambda cell: -statistics.fmean(scores[cell] or [-math.inf]))[:10]
-        note = f"These are the 10 highest of {len(seeds):,} means, and so flattered by luck.\n"
-    if failed := sum(statuses[cell, "failed"] for cell in seeds):
+    scores = Scores(plan)
+    shown, note = scores.fitting(_MOST_ROWS)
+    if failed := sum(runs for (_, status), runs in scores.statuses.items() if status == "failed"):
         note += f"The means leave out {count(failed, 'failed run')}, and so may be biased.\n"
-    header = [*grid.swept, "runs", "diverged", "failed", "performance", "± s.e."]
-    rows = [
-        [
-            *grid.cells(cell),
-            len(scores[cell]),
-            statuses[cell, "diverged"],
-            statuses[cell, "failed"],
-            *_mean_and_error(scores[cell]),
-        ]
-        for cell in shown
-    ]
-    where = f"Results are in {plan.path}. Draw them with: python -m replay_study.figures"
-    return f"{_table([header, *rows])}\n{note}{where}"
+    hint = " Draw them with: python -m replay_study.figures" * (not plan.command.draw)
+    return f"{align(scores.table(grid, shown))}\n{note}Results are in {plan.path}.{hint}"
 
 
 def _mean_and_error(scores: list[float]) -> list[str]:
@@ -105,12 +133,7 @@ def _mean_and_error(scores: list[float]) -> list[str]:
     return [number(mean), number(error) if n > 1 else "-"]
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> str:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, map(str, row), widths)) for row in rows)
-
-
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds >= 2 * 3600:
-        return f"{seconds / 3600:,.0f} h"
-    return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{math.ceil(seconds)} s"
+        return f"{seconds / 3600:,.1f} h"
+    return f"{seconds / 60:.1f} min" if seconds >= 120 else f"{math.ceil(seconds)} s"

@@ -11,12 +11,12 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 
 from replay_study.command.display import Grid, say, summarise
-from replay_study.command.interrupts import interruptible
-from replay_study.command.sweep import find_backlog, sweep, work_through
+from replay_study.command.sweep import run_job, sweep
 from replay_study.config.compose import CONF, Axis, Composer
 from replay_study.config.grid import base_block, compose
 from replay_study.config.keys import Tree
 from replay_study.config.validate import validate_command
+from replay_study.execution.interrupts import interruptible
 from replay_study.messages.errors import UsageError
 from replay_study.planning.naming import study_path
 from replay_study.planning.plan import base_tree, make_plan
@@ -107,8 +107,7 @@ class _Job:
         axes = composer.parse(list(HydraConfig.get().overrides.task))
         plan = make_plan(composer, axes, with_sweeps=False)
         plan.path = self.study
-        workers = plan.command.workers or (1 if self.is_launched else plan.workers)
-        if work_through(find_backlog(plan), Grid(plan), workers, is_one_job=True):
+        if run_job(plan, self.is_launched):
             raise UsageError("a run failed; see study.runs.error. The same command retries.")
         (entry,) = plan.entries
         runs = read_index(plan.path, ["performance"]).runs

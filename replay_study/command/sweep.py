@@ -1,13 +1,18 @@
 """Carry out a plan: run what is missing, and store each result."""
 
+import math
 from contextlib import closing
 
-from replay_study.command.display import Grid, describe, say, summarise
-from replay_study.command.interrupts import interruptible
-from replay_study.command.progress import ProgressBar
+from replay_study.command.display import Grid, describe, duration, say, summarise
+from replay_study.command.drawing import Drawing
+from replay_study.command.progress import LiveView
+from replay_study.command.rounds import rounds_of
 from replay_study.execution import check_installed, execute
+from replay_study.execution.interrupts import PATIENCE_SECONDS, interruptible
+from replay_study.messages.errors import UsageError
 from replay_study.messages.wording import count
 from replay_study.planning.backlog import Backlog
+from replay_study.planning.machine import count_workers, processor_time_limit
 from replay_study.planning.plan import Plan
 from replay_study.store.index import read_index
 from replay_study.store.manifest import read_manifest
@@ -15,50 +20,102 @@ from replay_study.store.planned import record_plan
 from replay_study.store.writer import Writer, open_for_writing
 from replay_study.training.records import Planned, Result
 
+_TIMING_SECONDS = 5.0, 30.0
+"""The most that is spent on timing: for the live view, and where more depends on it."""
+_WORTH_TIMING_STEPS = 100_000
+
 
 def sweep(plan: Plan, arguments: list[str]) -> int:
     """Returns how many runs failed."""
-    check_installed(plan.command.executor)
-    grid = Grid(plan)
-    if plan.command.dry_run:
-        print(describe(find_backlog(plan), grid, plan.workers))
+    command, grid, failed = plan.command, Grid(plan), 0
+    check_installed(command.executor)
+    if command.dry_run:
+        backlog = _find_backlog(plan)
+        print(describe(backlog, grid, _count_workers(backlog)))
         return 0
-    with interruptible(), open_for_writing(plan.path, plan.base, arguments, say, grid.swept):
-        record_plan(plan.path, (Planned(entry.cell, entry.seeds) for entry in plan.entries))
-        backlog = find_backlog(plan)
-        say(describe(backlog, grid, plan.workers))
-        failed = work_through(backlog, grid, plan.workers, is_one_job=False)
-    print(summarise(plan, grid))
+    holding = open_for_writing(
+        plan.path, plan.base, arguments, say, grid.swept, command.rounds or ()
+    )
+    with interruptible(), closing(Drawing(plan)) as drawing:
+        with holding:
+            for part in rounds_of(plan):
+                record_plan(plan.path, (Planned(entry.cell, entry.seeds) for entry in part.entries))
+                backlog = _find_backlog(part)
+                workers = _count_workers(backlog)
+                say(describe(backlog, grid, workers))
+                view = _work_through(backlog, grid, workers, drawing)
+                failed += view.failed
+                if view.finished < len(backlog):  # They are left to a cluster.
+                    return failed
+                if failed:  # A later round would be chosen without them.
+                    break
+        print(summarise(plan, grid))
+        drawing.finish()
     if failed:
         say(f"{count(failed, 'run')} failed; see study.runs.error. The same command retries.")
     return failed
 
 
-def find_backlog(plan: Plan) -> Backlog:
+def run_job(plan: Plan, is_launched: bool) -> int:
+    """One of a Hydra plugin's jobs, in a study that the command holds. Returns its failures."""
+    backlog = _find_backlog(plan)
+    workers = (plan.command.workers or 1) if is_launched else _count_workers(backlog)
+    return _work_through(backlog, Grid(plan), workers, None).failed
+
+
+def _find_backlog(plan: Plan) -> Backlog:
     read_manifest(plan.path)  # Refuses a format that is too new.
     index = read_index(plan.path, ["log"])
     for path in index.damaged:
         say(f"{path} is damaged, and its runs count as missing.")
-    return Backlog(plan, index.outputs())
+    backlog = Backlog(plan, index.outputs())
+    command = plan.command
+    is_needed = command.dry_run or command.executor.name != "local"
+    is_needed |= processor_time_limit() < math.inf
+    if backlog and (is_needed or _has_runs_unseen_after_a_tenth(backlog)):
+        from replay_study.planning.timing import measure
+
+        measure(backlog, _TIMING_SECONDS[is_needed])
+    return backlog
 
 
-def work_through(backlog: Backlog, grid: Grid, workers: int, is_one_job: bool) -> int:
-    """Returns how many runs failed. One of a launcher's jobs shows no bar and merges no shards."""
+def _has_runs_unseen_after_a_tenth(backlog: Backlog) -> bool:
+    """Otherwise the sweep's own first seed times every configuration soon enough."""
+    steps = sum(backlog.costs[cell].steps * runs for cell, runs in backlog.counts.items())
+    cells = len(backlog.cells)
+    return cells > 1 and 10 * cells > len(backlog) and steps >= _WORTH_TIMING_STEPS
+
+
+def _count_workers(backlog: Backlog) -> int:
+    """On this machine."""
+    command = backlog.plan.command
+    if not backlog or command.executor.name == "slurm" or command.executor.address:
+        return 1
+    workers = count_workers(backlog.needs(), command.workers and min(command.workers, len(backlog)))
+    if (each := backlog.seconds / min(workers, len(backlog))) > (limit := processor_time_limit()):
+        raise UsageError(f"a worker needs {duration(each)}, and ulimit -t allows {duration(limit)}")
+    return workers
+
+
+def _work_through(backlog: Backlog, grid: Grid, workers: int, drawing: Drawing | None) -> LiveView:
+    """A plugin's job has no drawing. It shows nothing, and merges no shards."""
+    is_local = backlog.plan.command.executor.name == "local"
+    view = LiveView(backlog, grid, workers if is_local else None, not (backlog and drawing))
     if not backlog:
-        return 0
+        return view
     writer = Writer(backlog.plan.path / "runs")
-    bar = ProgressBar(backlog, grid, is_hidden=is_one_job)
-    with interruptible() as check, closing(bar), closing(execute(backlog, workers)) as events:
+    events = execute(backlog, workers)
+    with interruptible(PATIENCE_SECONDS) as check, closing(view), closing(events):
         try:
             for event in events:
-                check()
                 if isinstance(event, Result):
                     writer.add(event)
-                if event:
-                    bar.show(event)
+                check()
+                view.show(event)
                 writer.flush_if_due()
-                if not is_one_job:
+                if drawing:
                     writer.merge_if_due()
+                    drawing.start_if_due(view.finished / len(backlog), writer)
         finally:
             writer.flush()
-    return bar.failed
+    return view

@@ -61,6 +61,7 @@ CONDITIONS = {
     "executor.address": _chosen("executor.name", "ray"),
     "executor.patience": _chosen("executor.name", "ray"),
     "executor.task_minutes": _chosen("executor.name", "slurm"),
+    "executor.wait": _chosen("executor.name", "slurm"),
     "executor.kwargs": _chosen("executor.name", "slurm"),
 }
 _OPTIONAL = {"executor.address", *(key for key in CONDITIONS if key.endswith(".kwargs"))}

@@ -4,9 +4,10 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from replay_study.config.command import ExecutorConfig
-from replay_study.execution.attempt import Events
+from replay_study.execution.events import Events
 from replay_study.messages.errors import UsageError
 from replay_study.planning.backlog import Backlog
+from replay_study.store.checkpoints import Checkpoints
 
 _LIBRARIES = {"ray": "ray", "slurm": "submitit"}
 
@@ -18,7 +19,9 @@ def check_installed(executor: ExecutorConfig) -> None:
 
 
 def execute(backlog: Backlog, workers: int) -> Events:
-    """Yields a result for each run, progress where it is known, and None while it waits."""
+    """`workers` are those of this machine."""
+    seconds = backlog.plan.command.checkpoint_seconds
+    checkpoints = Checkpoints(backlog.plan.path.resolve(), seconds) if seconds else None
     module = import_module(f"{__name__}.{backlog.plan.command.executor.name}")
-    events: Events = module.execute(backlog, workers)
+    events: Events = module.execute(backlog, workers, checkpoints)
     return events

@@ -2,45 +2,63 @@
 
 import json
 import pickle
+import sys
 import time
 import traceback
 from collections.abc import Generator, Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from replay_study.store.manifest import installed_versions
+import numpy as np
+
+from replay_study.execution.checkpoints import Checkpoint
+from replay_study.execution.events import TICK_SECONDS, Progress, failure
+from replay_study.store.checkpoints import Checkpoints
+from replay_study.store.versions import installed_versions
 from replay_study.training.records import Cell, Outcome, Result, Run
 from replay_study.training.train import Training
 
-TICK_SECONDS = 0.2
-"""How often an executor yields, at least."""
+_RECENT_EPISODES = 20
 
 
-class Progress(NamedTuple):
-    run: Run
-    share: float
-
-
-Event = Result | Progress | None
-Events = Generator[Event, None, None]
-
-
-def attempt(runs: Iterable[Run]) -> Generator[Result | Progress, None, None]:
-    reported = time.monotonic()
+def attempt(
+    runs: Iterable[Run], checkpoints: Checkpoints | None = None
+) -> Generator[Result | Progress, None, None]:
+    """Closing it saves the run that is under way."""
     for run in runs:
-        try:
-            if run.cell.registration:
-                _register(pickle.loads(run.cell.registration))
-            with Training(run.cell.config, run.seed, run.log) as training:
-                for share in training.slices():
-                    if time.monotonic() - reported > TICK_SECONDS:
-                        reported = time.monotonic()
-                        yield Progress(run, share)
-                result = Result(run, training.outcome())
-        except Exception:
-            result = failure(run, traceback.format_exc())
-        result.outcome.versions = _versions(_packages(run.cell))
+        versions = _versions(_packages(run.cell))
+        checkpoint = Checkpoint(checkpoints, run, versions)
+        while True:
+            try:
+                result = Result(run, (yield from _train(run, checkpoint)))
+            except Exception as error:
+                if checkpoint.is_untried:
+                    print(f"{run.id} starts again; its checkpoint: {error!r}", file=sys.stderr)
+                    checkpoint.discard()
+                    continue
+                result = failure(run, traceback.format_exc())
+            break
+        result.outcome.versions = versions
         yield result
+
+
+def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcome]:
+    if run.cell.registration:
+        _register(pickle.loads(run.cell.registration))
+    with Training(run.cell.config, run.seed, run.log) as training:
+        checkpoint.restore(training)
+        reported = time.monotonic() - TICK_SECONDS * checkpoint.is_untried
+        for share in training.slices():
+            checkpoint.save_if_due(training)
+            if time.monotonic() - reported >= TICK_SECONDS and not training.loop.finished:
+                reported = time.monotonic()
+                recent = training._series["episode_return"][-_RECENT_EPISODES:]
+                try:
+                    yield Progress(run, share, training._seconds, np.mean(recent or np.nan).item())
+                except GeneratorExit:
+                    checkpoint.save_if_due(training, is_stopping=True)
+                    raise
+        return training.outcome()
 
 
 def _packages(cell: Cell) -> tuple[str, ...]:
@@ -58,7 +76,3 @@ def _register(spec: Any) -> None:
     import gymnasium
 
     gymnasium.registry[spec.id] = spec
-
-
-def failure(run: Run, cause: str) -> Result:
-    return Result(run, Outcome("failed", error=cause.strip().encode(errors="replace").decode()))

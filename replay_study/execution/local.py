@@ -1,63 +1,91 @@
-"""Train on this machine: a process per core, so that a crash takes one run with it."""
+"""Train on this machine: a process per core, so that a crash takes one run with it.
+
+The pool is our own. In `concurrent.futures` and loky one worker's death fails every run in flight,
+and the workers of a killed command live on.
+"""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
 from collections import deque
-from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe, wait
-from typing import cast
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import IO, Any, cast
 
-from replay_study.execution.attempt import TICK_SECONDS, Events, Progress, attempt, failure
+from replay_study.execution.events import ONE_THREAD, TICK_SECONDS, Events, Progress, failure
+from replay_study.execution.interrupts import STOP_SIGNALS
 from replay_study.planning.backlog import Backlog
+from replay_study.store.checkpoints import Checkpoints
 from replay_study.training.records import Result, Run
 
 PACK_SECONDS = 0.05
 """Short runs travel together, so that a worker seldom waits for its next."""
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
 
 class _Worker:
     """Not a fork, which is unsafe beside threads, nor `spawn`, which reruns the user's script."""
 
-    def __init__(self) -> None:
-        self.connection, far_end = Pipe()
+    def __init__(self, news: SimpleQueue[Any], checkpoints: Checkpoints | None) -> None:
         self.runs: deque[Run] = deque()
-        module, socket = f"{__package__}.worker", far_end.fileno()
-        environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        # The worker inherits the block, and so leaves Ctrl-C to this process.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", module, str(socket)],
+        self.is_mid_run = False
+        self._checkpoints = checkpoints
+        with _signals_held():  # The worker inherits the hold, and lifts it when it can handle them.
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", f"{__package__}.worker"],
                 stdin=subprocess.PIPE,
-                pass_fds=[socket],
-                env=environment,
+                stdout=subprocess.PIPE,
+                env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
-        finally:
-            far_end.close()
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+            Thread(target=self._listen, args=(news,), daemon=True).start()
+        self._input = cast(IO[bytes], self._process.stdin)
 
     def give(self, runs: list[Run]) -> None:
         self.runs.extend(runs)
-        with suppress(ConnectionError):  # `receive` will report its end.
-            self.connection.send(runs)
+        with suppress(OSError):  # `_listen` will report its end.
+            pickle.dump(pickle.dumps((runs, self._checkpoints)), self._input)
+            self._input.flush()
 
-    def receive(self) -> Result | Progress:
-        message = self.connection.recv()
-        if isinstance(message, float):
-            return Progress(self.runs[0], message)
-        return Result(self.runs.popleft(), message)
+    def event(self, message: tuple[Any, ...]) -> Result | Progress:
+        self.is_mid_run = len(message) > 1
+        if self.is_mid_run:
+            return Progress(self.runs[0], *message)
+        return Result(self.runs.popleft(), *message)
 
-    def stop(self) -> str:
+    def dismiss(self) -> None:
+        """It saves its run, if it is in the middle of one, and ends."""
+        if not (self.is_mid_run and self._checkpoints):
+            self._process.kill()
+        with suppress(OSError):
+            self._input.close()
+
+    def wait(self) -> str:
         """Returns how it ended."""
-        self.process.kill()
-        self.process.communicate()
-        self.connection.close()
-        status = self.process.returncode
+        status = self._process.wait()
         return f"exit status {status}" if status >= 0 else f"signal {signal.Signals(-status).name}"
+
+    def _listen(self, news: SimpleQueue[Any]) -> None:
+        with (
+            cast(IO[bytes], self._process.stdout) as output,
+            suppress(EOFError, pickle.PickleError),
+        ):
+            while True:
+                news.put((self, pickle.load(output)))
+        news.put((self, None))
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    mask = getattr(signal, "pthread_sigmask", None)
+    before = mask(signal.SIG_BLOCK, STOP_SIGNALS) if mask else ()
+    try:
+        yield
+    finally:
+        if mask:
+            mask(signal.SIG_SETMASK, before)
 
 
 def _suits_this_process(backlog: Backlog, workers: int) -> bool:
@@ -67,34 +95,43 @@ def _suits_this_process(backlog: Backlog, workers: int) -> bool:
     return min(workers, len(backlog)) == 1
 
 
-def execute(backlog: Backlog, workers: int) -> Events:
+def execute(backlog: Backlog, workers: int, checkpoints: Checkpoints | None) -> Events:
     if _suits_this_process(backlog, workers):
-        yield from attempt(backlog)
+        from replay_study.execution.attempt import attempt
+
+        yield from attempt(backlog, checkpoints)
         return
     packs = deque(backlog.packs(min(PACK_SECONDS, backlog.seconds / workers / 4)))
-    busy: dict[Connection, _Worker] = {}
+    news: SimpleQueue[tuple[_Worker, Any]] = SimpleQueue()
+    busy: set[_Worker] = set()
     try:
         while packs or busy:
             while packs and len(busy) < workers:
-                worker = _Worker()
-                busy[worker.connection] = worker
+                busy.add(worker := _Worker(news, checkpoints))
                 worker.give(packs.popleft())
-            for connection in cast(list[Connection], wait(busy, TICK_SECONDS)):
-                worker = busy[connection]
-                try:
-                    event = worker.receive()
-                except (EOFError, OSError):
-                    ending = busy.pop(connection).stop()
-                    lost, *others = worker.runs
-                    packs.extendleft([others] if others else [])
-                    yield failure(lost, f"Its worker process ended with {ending}")
-                    continue
+            try:
+                worker, message = news.get(timeout=TICK_SECONDS)
+            except Empty:
+                yield None
+                continue
+            if message:
+                event = worker.event(message)
                 if not worker.runs and packs:
                     worker.give(packs.popleft())
                 elif not worker.runs:
-                    busy.pop(connection).stop()
+                    worker.dismiss()
                 yield event
-            yield None
+                continue
+            ending = worker.wait()
+            worker.dismiss()
+            busy.remove(worker)
+            if worker.runs:
+                yield None  # The command ends here if the same signal has reached it too.
+                lost, *others = worker.runs
+                packs.extendleft([others] if others else [])
+                yield failure(lost, f"Its worker process ended with {ending}")
     finally:
-        for worker in busy.values():
-            worker.stop()
+        for worker in busy:
+            worker.dismiss()
+        for worker in busy:
+            worker.wait()

@@ -19,8 +19,8 @@ import ray
 from ray._private import ray_constants
 from ray.exceptions import RayError
 
-from replay_study.execution.attempt import TICK_SECONDS, Events, attempt, failure
-from replay_study.execution.local import ONE_THREAD
+from replay_study.execution.attempt import attempt
+from replay_study.execution.events import ONE_THREAD, TICK_SECONDS, Events, failure
 from replay_study.messages.errors import UsageError
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
@@ -35,7 +35,7 @@ def _train_pack(runs: list[Run]) -> list[Outcome]:
     return [event.outcome for event in attempt(runs) if isinstance(event, Result)]
 
 
-def execute(backlog: Backlog, workers: int) -> Events:
+def execute(backlog: Backlog, workers: int, _checkpoints: object) -> Events:
     plan = backlog.plan
     patience = plan.command.executor.patience or math.inf
     with _connected(plan, workers):

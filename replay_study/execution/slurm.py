@@ -16,8 +16,8 @@ from typing import Any
 
 import submitit
 
-from replay_study.execution.attempt import TICK_SECONDS, Events, attempt, failure
-from replay_study.execution.local import ONE_THREAD
+from replay_study.execution.attempt import attempt
+from replay_study.execution.events import ONE_THREAD, TICK_SECONDS, Events, failure
 from replay_study.messages.errors import UsageError
 from replay_study.planning.backlog import Backlog
 from replay_study.store.shards import list_shards, read_shard, to_outcomes
@@ -48,7 +48,7 @@ def _train_pack(runs: list[Run], spool: Path) -> None:
     writer.flush()
 
 
-def execute(backlog: Backlog, _workers: int) -> Events:
+def execute(backlog: Backlog, _workers: int, _checkpoints: object) -> Events:
     if not shutil.which("sbatch"):
         raise UsageError("executor=slurm: sbatch is not on the PATH")
     folder = backlog.plan.path.resolve() / "slurm"

@@ -1,27 +1,54 @@
-"""A local worker process: packs of runs come in, and progress and outcomes go out."""
+"""A local worker process: packs of runs come in on stdin, and events go out on stdout."""
 
 import os
+import pickle
+import signal
 import sys
-from contextlib import suppress
-from multiprocessing.connection import Connection
+import time
+from contextlib import closing, suppress
+from queue import SimpleQueue
 from threading import Thread
+from typing import Any, BinaryIO
 
-from replay_study.execution.attempt import Progress, attempt
+from replay_study.execution.interrupts import PATIENCE_SECONDS, STOP_SIGNALS, interruptible
+
+SAVING_SECONDS = 60.0
+"""How long a worker that is told to stop may take."""
 
 
-def serve(connection: Connection) -> None:
-    with suppress(EOFError, ConnectionError):
+def main() -> None:
+    # A user's code reads nothing from the command, and what it prints goes to stderr.
+    inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    packs: SimpleQueue[bytes | None] = SimpleQueue()
+    with suppress(KeyboardInterrupt, BrokenPipeError), interruptible(PATIENCE_SECONDS) as check:
+        if hasattr(signal, "pthread_sigmask"):
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        Thread(target=_listen, args=(inbox, packs), daemon=True).start()
+        from replay_study.execution.attempt import attempt
+
+        while pack := packs.get():
+            with closing(attempt(*pickle.loads(pack))) as events:
+                for event in events:
+                    pickle.dump(event[1:], outbox)  # The command knows the run.
+                    outbox.flush()
+                    check()
+
+
+def _listen(inbox: BinaryIO, packs: SimpleQueue[Any]) -> None:
+    """The input ends when the command wants this worker to stop, and however the command ends."""
+    with suppress(EOFError, pickle.UnpicklingError):
         while True:
-            for event in attempt(connection.recv()):
-                sys.stdout.flush()  # What a user's code printed; this process ends by a kill.
-                connection.send(event.share if isinstance(event, Progress) else event.outcome)
-
-
-def _end_with_parent() -> None:
-    os.read(0, 1)  # Nothing is ever written, so this returns when the parent is gone.
+            packs.put(pickle.load(inbox))
+    packs.put(None)
+    signal.raise_signal(signal.SIGTERM)
+    time.sleep(SAVING_SECONDS)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    Thread(target=_end_with_parent, daemon=True).start()
-    serve(Connection(int(sys.argv[1])))
+    main()
+    sys.stderr.flush()
+    os._exit(0)  # Numba is slow to collect, and nothing is left to save.

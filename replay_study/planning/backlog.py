@@ -1,45 +1,68 @@
-"""The runs of a plan that are not stored yet, longest first."""
+"""The runs of a plan that are not stored yet, in an order that finishes whole seeds early."""
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 
-from replay_study.config.schema import LogConfig
+from replay_study.planning.cost import footprint
+from replay_study.planning.machine import Needs
 from replay_study.planning.plan import Plan
-from replay_study.training.records import Run, outputs_text
+from replay_study.training.records import Cell, Run, outputs_text
 
 
 class Backlog:
     """Sized and iterable. Its runs are made as they are asked for, since there may be millions."""
 
     def __init__(self, plan: Plan, stored: Mapping[str, str]) -> None:
-        """`stored` gives the `log` setting, as JSON, of each run that has a result."""
-        self.plan, self._stored = plan, stored
-        self.costs = {entry.cell.id: entry.cost for entry in plan.entries}
+        """`stored` gives the `log` column of each run that has a result."""
+        self.plan = plan
         self._sources: tuple[str, ...] = ()
-        self._log_to_add = cache(partial(_log_to_add, plan.command.log, self._sources))
-        self._missing = []
+        self.outputs = outputs_text(plan.command.log, self._sources)
+        is_served = cache(partial(serves, self.outputs))
+        self.cells: dict[str, Cell] = {}
+        self.counts: dict[str, int] = {}
+        """How many runs each of those cells lacks."""
+        self._by_seed: dict[int, list[Cell]] = defaultdict(list)
         for entry in sorted(plan.entries, key=lambda entry: -entry.cost.seconds):
-            cell, seeds = entry.cell, entry.seeds
-            if missing := [s for s in seeds if self._log_to_add(stored.get(f"{cell.id}-{s}"))]:
-                self._missing.append((cell, missing))
-        costs = [(self.costs[cell.id], len(seeds)) for cell, seeds in self._missing]
-        self._size = sum(runs for _, runs in costs)
-        self.seconds = math.fsum(cost.seconds * runs for cost, runs in costs)
-        self.disk = math.fsum(cost.disk * runs for cost, runs in costs)
+            cell = entry.cell
+            if seeds := [s for s in entry.seeds if not is_served(stored.get(f"{cell.id}-{s}"))]:
+                self.cells[cell.id], self.counts[cell.id] = cell, len(seeds)
+            for seed in seeds:
+                self._by_seed[seed].append(cell)
+        self.costs = {e.cell.id: e.cost for e in plan.entries if e.cell.id in self.cells}
+        self.is_timed = False
+        self._size = sum(self.counts.values())
 
     def __len__(self) -> int:
         return self._size
 
     def __iter__(self) -> Iterator[Run]:
-        for cell, seeds in self._missing:
-            for seed in seeds:
-                if log := self._log_to_add(self._stored.get(f"{cell.id}-{seed}")):
-                    yield Run(cell, seed, log, self._sources)
+        """Within a seed, the longest come first."""
+        seconds = {cell: cost.seconds for cell, cost in self.costs.items()}
+        for seed in sorted(self._by_seed):
+            for cell in sorted(self._by_seed[seed], key=lambda cell: -seconds[cell.id]):
+                yield Run(cell, seed, self.plan.command.log, self._sources)
+
+    @property
+    def seconds(self) -> float:
+        return math.fsum(self.costs[cell].seconds * runs for cell, runs in self.counts.items())
+
+    @property
+    def disk(self) -> float:
+        return math.fsum(self.costs[cell].disk * runs for cell, runs in self.counts.items())
 
     def seconds_of(self, run: Run) -> float:
         return self.costs[run.cell.id].seconds
+
+    def needs(self, cells: Iterable[Cell] | None = None) -> Needs:
+        """The most that any run needs, of all or of these cells."""
+        distinct = self.cells if cells is None else {cell.id: cell for cell in cells}
+        return Needs(
+            memory=max(self.costs[cell].memory for cell in distinct),
+            footprint=max(map(footprint, distinct.values())),
+        )
 
     def packs(self, seconds: float, runs: Iterable[Run] | None = None) -> Iterator[list[Run]]:
         """All the runs, or these, in order and in packs that take about this long."""
@@ -55,15 +78,13 @@ class Backlog:
             yield pack
 
 
-def _log_to_add(asked: LogConfig, sources: tuple[str, ...], stored: str | None) -> LogConfig | None:
-    """What a run must log, or None if it has. One that is redone keeps its other outputs."""
+def serves(asked: str, stored: str | None) -> bool:
+    """Whether a run with `stored` in its `log` column has the outputs that are asked for."""
     if stored is None:
-        return asked
-    wanted, held = json.loads(outputs_text(asked, sources)), json.loads(stored)
-    held_metrics = held.pop("metrics", [])
-    has_metrics = all(metric in held_metrics for metric in wanted.pop("metrics", []))
+        return False
+    wanted, held = json.loads(asked), json.loads(stored)
+    if any(metric not in held.get("metrics", ()) for metric in wanted.pop("metrics", ())):
+        return False
     # An evaluation's settings go together: one at ε = 0.01 does not serve for one at 0.
-    kept = {k: v for k, v in held.items() if not (asked.evaluate_every and k.startswith("evaluat"))}
-    if kept | wanted == held and has_metrics:
-        return None
-    return LogConfig.model_validate(kept | asked.model_dump(exclude_defaults=True))
+    together = [key for key in held if key.startswith("evaluat") and "evaluate_every" in wanted]
+    return all(held.get(key) == wanted.get(key) for key in (*wanted, *together))

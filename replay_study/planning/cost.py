@@ -1,28 +1,42 @@
-"""Rough estimates of a run's time, memory and disk, from its config alone."""
+"""A run's memory and disk, and a first guess at its time, which measurements then replace."""
 
-import time
-from functools import cache
+import math
+import sys
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.planning.preflight import Findings
+from replay_study.training.records import Cell
 
 _SECONDS_PER_RUN = 1e-3
-_SECONDS_PER_STEP = {"compiled": 1e-7, "python": 1.5e-5}
+_SECONDS_PER_STEP = {"compiled": 3e-7, "python": 1.5e-5}
 _SECONDS_PER_CALL = {"fused": 1e-7, "torch": 2e-4}
-_SPEED_OVER_BLAS = 1.45
-_OPTIMIZER_FMAS = 20
-"""What stepping one parameter costs, counted in multiply-adds."""
+_SECONDS_PER_SAMPLE = 1e-7
+_FOOTPRINTS = {"fused": 190e6, "torch": 600e6, "cuda": 4e9}
 _BYTES_PER_EPISODE, _BYTES_PER_RUN, _BYTES_PER_READING = 4, 60, 36
 
 
 class Cost(NamedTuple):
-    seconds: float
+    steps: float
+    updates: float
+    step: float
+    update: float
+    """The seconds of one."""
     memory: float
     disk: float
+
+    @property
+    def seconds(self) -> float:
+        return _SECONDS_PER_RUN + self.steps * self.step + self.updates * self.update
+
+
+def footprint(cell: Cell) -> float:
+    """The memory of a process that can train such a run. A user's code may import torch."""
+    if cell.config.device.startswith("cuda"):
+        return _FOOTPRINTS["cuda"]
+    has_torch = cell.config.learner == "torch" or (cell.source and "torch" in sys.modules)
+    return _FOOTPRINTS["torch" if has_torch else "fused"]
 
 
 def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
@@ -33,17 +47,20 @@ def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
     steps = (config.steps or 0) + (config.episodes or 1) * cap / 2
     updates = config.tau * max(steps - (replay.start or 0), 0)
 
-    call, forward = _SECONDS_PER_CALL[config.learner], weights * _seconds_per_fma()
-    passes = 3 + _stale_share(config) + (config.agent.name == "double_dqn")
-    update = 4 * call + forward * (passes * config.largest_batch + _OPTIMIZER_FMAS)
-    step = _SECONDS_PER_STEP["python" if config.env.id else "compiled"] + call / 2 + 2 * forward
+    call = _SECONDS_PER_CALL[config.learner]
+    update = 4 * call + _SECONDS_PER_SAMPLE * (replay.batch_size + config.largest_batch) / 2
+    step = _SECONDS_PER_STEP["python" if config.env.id else "compiled"] + call / 2
 
     per_slot = 2 * found.observation_bytes + 4 * found.actions + 52
     per_row = found.observation_bytes + 8 * sum(widths) * (config.learner == "torch")
     episodes = config.episodes or 10 * steps / cap
-    readings = steps / (log.diagnostics_every or np.inf) + steps / (log.evaluate_every or np.inf)
+    evaluations = steps / (log.evaluate_every or math.inf)
+    readings = steps / (log.diagnostics_every or math.inf) + evaluations
     return Cost(
-        seconds=_SECONDS_PER_RUN + steps * step + updates * update,
+        steps=steps + evaluations * (log.evaluation_episodes or 1) * cap / 2,
+        updates=updates,
+        step=step,
+        update=update,
         memory=config.most_transitions * per_slot
         + 48 * weights
         + config.largest_batch * per_row
@@ -53,22 +70,3 @@ def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
         + readings * _BYTES_PER_READING
         + 4 * weights * log.save_network,
     )
-
-
-def _stale_share(config: RunConfig) -> float:
-    """The share of a batch whose targets are not yet known."""
-    per_unit = {"update": 1.0, "step": config.tau, "episode": 100 * config.tau}[config.target.unit]
-    draws = (config.target.period or 1) * per_unit * config.largest_batch / config.replay.capacity
-    return float(-np.expm1(-draws) / draws)
-
-
-@cache
-def _seconds_per_fma() -> float:
-    """Timed on a product small enough for BLAS to keep it on one core."""
-    size, timings = 64, []
-    left, right, out = np.ones((3, size, size), np.float32)
-    for _ in range(200):
-        started = time.perf_counter()
-        np.matmul(left, right, out=out)
-        timings.append(time.perf_counter() - started)
-    return min(timings) / size**3 / _SPEED_OVER_BLAS

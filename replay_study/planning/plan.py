@@ -1,6 +1,5 @@
 """Validate every run of a command, and lay out the work."""
 
-import os
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from replay_study.config.validate import replace, validate_command, validate_run
 from replay_study.messages.errors import UsageError
 from replay_study.planning.cost import Cost, estimate
 from replay_study.planning.identity import config_id
+from replay_study.planning.machine import memory_limit
 from replay_study.planning.naming import study_path
 from replay_study.planning.preflight import Preflight
 from replay_study.training.records import Cell
@@ -47,13 +47,6 @@ class Plan:
     def runs(self) -> int:
         return sum(len(entry.seeds) for entry in self.entries)
 
-    @property
-    def workers(self) -> int:
-        """On this machine: one per core that the process may use, as far as memory allows."""
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        fitting = int(_machine_memory() // max(entry.cost.memory for entry in self.entries))
-        return self.command.workers or max(min(cores or 1, fitting), 1)
-
 
 def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) -> Plan:
     grid = list(blocks(composer, axes, with_sweeps))
@@ -68,7 +61,7 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
     imported = set(sys.modules)
     is_local = command.executor.name == "local"
     preflight = Preflight(is_local)
-    memory_limit = min(MAX_RUN_MEMORY, _machine_memory()) if is_local else MAX_RUN_MEMORY
+    most_memory = min(MAX_RUN_MEMORY, int(memory_limit())) if is_local else MAX_RUN_MEMORY
     entries: dict[str, Entry] = {}
     modules: set[str] = set()
     for block, block_seeds in zip(grid, seeds, strict=True):
@@ -80,8 +73,8 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
                 config = replace(config, "env.max_episode_steps", found.episode_cap)
             cell = Cell(config_id(config, found.source), config, found.source, found.registration)
             cost = estimate(config, command.log, found)
-            if cost.memory > memory_limit:
-                raise UsageError(_too_large(tree, cost, memory_limit))
+            if cost.memory > most_memory:
+                raise UsageError(_too_large(tree, cost, most_memory))
             entry = entries.setdefault(cell.id, Entry(cell, block_seeds, cost))
             if entry.seeds != block_seeds:
                 entries[cell.id] = entry._replace(seeds=sorted({*entry.seeds, *block_seeds}))
@@ -133,7 +126,3 @@ def _too_large(tree: Tree, cost: Cost, limit: int) -> str:
     return (
         f"{causes}: a run needs {cost.memory / 2**30:,.0f} GiB, and the limit is {limit >> 30} GiB"
     )
-
-
-def _machine_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

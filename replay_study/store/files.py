@@ -1,15 +1,17 @@
 """Changes to files that a crash cannot leave half done."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from replay_study.messages.errors import UsageError
 
 PARTIAL = ".partial"
+_ABANDONED_SECONDS = 3600
 
 
 @contextmanager
@@ -46,3 +48,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def remove_leftovers(study: Path) -> None:
+    """The half-written files of killed processes. A young one may be a Slurm task's, at work."""
+    for path in (*study.glob(f".*{PARTIAL}"), *study.glob(f"*/.*{PARTIAL}")):
+        with writing_to(study), suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()

@@ -1,6 +1,6 @@
 """Which row of which shard holds each run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +8,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from replay_study.store.shards import columns_of, list_shards, read_shard, schema_with
+from replay_study.messages.errors import UsageError
+from replay_study.store.shards import columns_of, join, list_shards, read_shard, schema_with
+
+RESULT = ("status", "performance", "final_performance", "updates", "samples")
+"""The columns by which two rows of a run are known to hold the same result."""
 
 
 class Index(NamedTuple):
     runs: pa.Table
     """A row per run: the columns asked for, and its `shard` and `row`."""
+    superseded: pa.Table
+    """The other rows of runs that are stored more than once."""
     shards: list[Path]
     sizes: list[int]
     """Rows in each shard, superseded ones included."""
@@ -24,6 +30,19 @@ class Index(NamedTuple):
     @property
     def all_columns(self) -> list[str]:
         return list(schema_with(name for names in self.columns for name in names).names)
+
+    def by_shard(self, places: pa.Table) -> Iterator[tuple[NDArray[np.intp], pa.Table]]:
+        """The whole rows at these places, a shard at a time, with their positions in `places`."""
+        shards, rows = places["shard"].to_numpy(), places["row"].to_numpy()
+        for shard in np.unique(shards):
+            if (table := read_shard(self.shards[shard])) is None:
+                raise UsageError(f"{self.shards[shard]} was damaged while it was being read")
+            positions = np.flatnonzero(shards == shard)
+            yield positions, table.take(rows[positions])
+
+    def read(self, places: pa.Table) -> pa.Table:
+        positions, tables = zip(*self.by_shard(places), strict=True)
+        return join(tables).take(np.argsort(np.concatenate(positions)))
 
     def outputs(self) -> dict[str, str]:
         """The `log` setting of each run that has a result."""
@@ -50,7 +69,9 @@ def read_index(study: Path, columns: Sequence[str] = ()) -> Index:
     table = table.append_column("shard", pa.array(shard)).append_column("row", pa.array(row))
     damaged = [path for path in tables if path not in intact]
     own_columns = list(map(columns_of, intact.values()))
-    return Index(table.take(_current_rows(table)), list(intact), sizes, damaged, own_columns)
+    current = _current_rows(table)
+    superseded = table.take(np.delete(np.arange(len(table)), current))
+    return Index(table.take(current), superseded, list(intact), sizes, damaged, own_columns)
 
 
 def _current_rows(table: pa.Table) -> NDArray[np.int64]:

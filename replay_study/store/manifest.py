@@ -1,11 +1,8 @@
 """`study.json`: the format version, the base config, and the commands that made the study."""
 
 import json
-import platform
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from replay_study.messages.errors import UsageError
 from replay_study.store.files import write_atomically
 from replay_study.store.shards import FORMAT_VERSION
+from replay_study.store.versions import installed_versions
 
 MANIFEST = "study.json"
 _PACKAGES = ("replay-study", "numba", "llvmlite", "numpy", "torch", "gymnasium", "hydra-core")
@@ -23,6 +21,8 @@ class Command(BaseModel):
     arguments: list[str]
     started: str
     versions: dict[str, str]
+    rounds: list[int] = []
+    """The seed counts at which it looked at its results, if it ran until they were decided."""
 
 
 class Manifest(BaseModel):
@@ -30,13 +30,20 @@ class Manifest(BaseModel):
     base: dict[str, Any]
     commands: list[Command]
 
-    def record(self, study: Path, arguments: list[str]) -> None:
-        """Add a command, unless it only resumes an earlier one with the same packages."""
+    def record(self, study: Path, arguments: list[str], rounds: Sequence[int]) -> None:
+        started = datetime.now(UTC).isoformat(timespec="seconds")
         versions = installed_versions(_PACKAGES)
-        if not any((old.arguments, old.versions) == (arguments, versions) for old in self.commands):
-            started = datetime.now(UTC).isoformat(timespec="seconds")
-            self.commands.append(Command(arguments=arguments, started=started, versions=versions))
+        self.adopt(
+            [Command(arguments=arguments, started=started, versions=versions, rounds=[*rounds])]
+        )
         self.write(study)
+
+    def adopt(self, commands: Iterable[Command]) -> None:
+        """Add each command, unless it only resumes an earlier one with the same packages."""
+        for new in commands:
+            if all(new.model_copy(update={"started": old.started}) != old for old in self.commands):
+                self.commands.append(new)
+        self.commands.sort(key=lambda command: command.started)
 
     def write(self, study: Path) -> None:
         self.format = FORMAT_VERSION
@@ -49,21 +56,15 @@ def read_manifest(study: Path) -> Manifest | None:
         content = json.loads((study / MANIFEST).read_bytes())
         is_newer = content["format"] > FORMAT_VERSION
         manifest = None if is_newer else Manifest.model_validate(content)
-    except (FileNotFoundError, ValidationError, ValueError, LookupError, TypeError):
+    except (
+        FileNotFoundError,
+        NotADirectoryError,
+        ValidationError,
+        ValueError,
+        LookupError,
+        TypeError,
+    ):
         return None
     if is_newer:
         raise UsageError(f"{study} has format {content['format']}; upgrade replay-study to open it")
     return manifest
-
-
-def installed_versions(packages: Iterable[str]) -> dict[str, str]:
-    versions = {
-        "python": platform.python_version(),
-        "platform": f"{sys.platform} {platform.machine()}",
-    }
-    for package in packages:
-        try:
-            versions[package] = version(package)
-        except PackageNotFoundError:
-            versions[package] = "not installed"
-    return versions

@@ -1,7 +1,7 @@
 """`plan.parquet`: each configuration that a command asked for, with its seeds and labels."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,17 +27,39 @@ class StoredPlan(NamedTuple):
     order: dict[str, list[str]]
     """The arms and the environments, as they were declared."""
 
-    def joined(self, later: "StoredPlan") -> "StoredPlan":
-        """Seeds add up, and later labels win. Code that has been edited since plans nothing."""
+    def runs(self) -> Iterator[tuple[str, int, str]]:
+        """Each planned run's id, seed and `config_id`."""
+        for cell, row in self.rows.items():
+            yield from ((f"{cell}-{seed}", seed, cell) for seed in row["seeds"])
+
+    def only(
+        self, keep: Callable[[str], bool], keep_labels_of: Container[str] = ()
+    ) -> "StoredPlan":
+        """The runs whose ids pass, and the labels of these configurations whatever is left."""
+        rows = {}
+        for cell, row in self.rows.items():
+            seeds = [seed for seed in row["seeds"] if keep(f"{cell}-{seed}")]
+            if seeds or cell in keep_labels_of:
+                rows[cell] = row | {"seeds": seeds}
+        return StoredPlan(rows, self.order)
+
+    def merged(self, other: "StoredPlan") -> "StoredPlan":
+        """With another study's plan, whose labels yield to these."""
+        rows = other.rows | self.rows
+        for cell in self.rows.keys() & other.rows.keys():
+            rows[cell] = _joined(other.rows[cell], self.rows[cell])
+        order = {k: list(dict.fromkeys(self.order[k] + other.order[k])) for k in LABELS}
+        return StoredPlan(rows, order)
+
+    def followed_by(self, later: "StoredPlan") -> "StoredPlan":
+        """With a later command's plan. Code that has been edited since plans nothing."""
         edited = {row["config"] for row in later.rows.values()}
         rows = {
             cell: row | {"seeds": []} if row["config"] in edited else row
             for cell, row in self.rows.items()
         }
         for cell, row in later.rows.items():
-            old = self.rows.get(cell, row)
-            labels = {label: row[label] or old[label] for label in LABELS}
-            rows[cell] = row | labels | {"seeds": sorted({*old["seeds"], *row["seeds"]})}
+            rows[cell] = _joined(self.rows.get(cell, row), row)
         order = {}
         for label in LABELS:
             used = {row[label] for row in rows.values()}
@@ -56,6 +78,12 @@ class StoredPlan(NamedTuple):
 NO_PLAN = StoredPlan({}, {label: [] for label in LABELS})
 
 
+def _joined(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Seeds add up, and a new label wins."""
+    labels = {label: new[label] or old[label] for label in LABELS}
+    return new | labels | {"seeds": sorted({*old["seeds"], *new["seeds"]})}
+
+
 def read_plan(study: Path) -> StoredPlan | None:
     """None if it is damaged."""
     if not (study / PLAN).exists():
@@ -71,7 +99,7 @@ def read_plan(study: Path) -> StoredPlan | None:
 
 def record_plan(study: Path, planned: Iterable[Planned]) -> None:
     """Only for the holder of the study's lock. Labels are ordered as they first appear."""
-    rows = {
+    rows: dict[str, dict[str, Any]] = {
         cell.id: {
             "config_id": cell.id,
             "config": cell.config.model_dump_json(),
@@ -87,5 +115,5 @@ def record_plan(study: Path, planned: Iterable[Planned]) -> None:
         for label in LABELS
     }
     before = read_plan(study) or NO_PLAN
-    if (after := before.joined(StoredPlan(rows, order))) != before:
+    if (after := before.followed_by(StoredPlan(rows, order))) != before:
         after.write(study)

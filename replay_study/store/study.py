@@ -79,7 +79,7 @@ class Study:
     def select(self, conditions: Mapping[str, Any]) -> "Study":
         """The runs whose columns have these values. A list allows any of its values."""
         for key in conditions:
-            if key not in self.runs:
+            if key not in self.runs and key not in self.missing:
                 raise UsageError(f"{key}: the study has no such key")
         selection = copy.copy(self)
         for cached in ("episodes", "missing"):
@@ -94,13 +94,9 @@ class Study:
     def missing(self) -> pd.DataFrame:
         """The runs that a command planned and that are not stored, laid out like `runs`."""
         stored = set(self._index.runs["run_id"].to_pylist())
-        absent = [
-            (run_id, seed, cell, row["source"])
-            for cell, row in self._plan.rows.items()
-            for seed in row["seeds"]
-            if (run_id := f"{cell}-{seed}") not in stored
-        ]
-        runs = pd.DataFrame(absent, columns=["run_id", "seed", "config_id", "source"])
+        absent = [run for run in self._plan.runs() if run[0] not in stored]
+        runs = pd.DataFrame(absent, columns=["run_id", "seed", "config_id"])
+        runs["source"] = [self._plan.rows[cell]["source"] for _, _, cell in absent]
         configs = _flat_configs({c: self._plan.rows[c]["config"] for c in set(runs["config_id"])})
         cells = pd.concat([self._labels(list(configs)), pd.DataFrame(configs.values())], axis=1)
         cells["config_id"] = pd.Series(list(configs), dtype=runs["config_id"].dtype)
@@ -114,6 +110,17 @@ class Study:
         used = [json.loads(text) for text in self.runs["versions"].dropna().unique()]
         packages = dict.fromkeys(name for versions in used for name in versions)
         return {name: sorted({v[name] for v in used if name in v}) for name in packages}
+
+    @property
+    def rounds(self) -> list[int]:
+        """The seed counts at which any command was to look at its results, if it ran in rounds."""
+        return sorted({seeds for command in self.commands for seeds in command.rounds})
+
+    @cached_property
+    def saved_networks(self) -> frozenset[str]:
+        """The ids of the study's runs for which `network` has something to return."""
+        outputs = read_index(self.path, ["log"]).outputs()
+        return frozenset(run for run, log in outputs.items() if json.loads(log).get("save_network"))
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -250,7 +257,7 @@ def open_study(path: str | os.PathLike[str], may_be_absent: bool = False) -> Stu
 def _matching(runs: pd.DataFrame, conditions: Mapping[str, Any]) -> pd.DataFrame:
     keep = np.ones(len(runs), bool)
     for key, wanted in conditions.items():
-        column = runs[key]
+        column = runs[key] if key in runs else pd.Series(None, runs.index, object)
         is_many = pd.api.types.is_list_like(wanted)
         allowed = [freeze(value) for value in wanted] if is_many else [wanted]
         if is_many and column.dtype == object:  # The list may itself be one value.

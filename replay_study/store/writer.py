@@ -1,53 +1,66 @@
 """Add runs to a study, so that no crash, kill or full disk can spoil what is there."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from replay_study.config.keys import Tree, get, put
-from replay_study.store.files import PARTIAL, writing_to
-from replay_study.store.index import read_index
+from replay_study.store.checkpoints import discard_checkpoints
+from replay_study.store.files import remove_leftovers
 from replay_study.store.lock import locked
 from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
 from replay_study.store.planned import PLAN, read_plan
-from replay_study.store.shards import FORMAT_VERSION, join, read_shard, to_table, write_shard
+from replay_study.store.shards import FORMAT_VERSION, to_table, write_shard
+from replay_study.store.tidy import is_small, merge_shards, set_aside, tidy
 from replay_study.training.records import Result
 
 FLUSH_SECONDS = 1.0
-FULL_SHARD_BYTES = 4 * 2**20
 MERGE_COUNT = 32
 
 
 class Writer:
-    """Writes a result at once, or with others if they come faster than one a second."""
+    """Writes a result at once, or with others if they come faster than one in `pause` seconds."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, pause: float | None = None) -> None:
+        self._folder, self._pause = folder, pause or FLUSH_SECONDS
         self._waiting: list[Result] = []
-        self._flushed_at = -np.inf
+        self._flushed_at = -math.inf
         self.written: list[Path] = []
 
     def add(self, result: Result) -> None:
         self._waiting.append(result)
 
     def flush_if_due(self) -> None:
-        if time.monotonic() - self._flushed_at >= FLUSH_SECONDS:
+        if time.monotonic() - self._flushed_at >= self._pause:
             self.flush()
 
     def flush(self) -> None:
-        if self._waiting:
-            self.written.append(write_shard(self._folder, to_table(self._waiting)))
+        if results := self._waiting:
+            self.written.append(write_shard(self._folder, to_table(results)))
             self._waiting, self._flushed_at = [], time.monotonic()
+            finished = {run.id for run, outcome in results if outcome.status != "failed"}
+            discard_checkpoints(self._folder.parent, finished)
 
     def merge_if_due(self) -> None:
         """Only for the holder of the study's lock."""
         if len(self.written) >= MERGE_COUNT:
-            small = [path for path in self.written if _is_small(path)]
-            self.written = _merge(dict.fromkeys(small))
+            self.written = merge_shards(dict.fromkeys(filter(is_small, self.written)))
+
+
+@contextmanager
+def holding(study: Path, base: Tree, say: Callable[[str], None]) -> Iterator[Manifest]:
+    """Hold the study's lock and set aside what is damaged. `base` is for a study that has none."""
+    read_manifest(study)  # Refuses a format that is too new, before anything is written.
+    with locked(study, say):
+        manifest = read_manifest(study)
+        if manifest is None and (study / MANIFEST).exists():
+            say(set_aside(study, study / MANIFEST))
+        if read_plan(study) is None:
+            say(set_aside(study, study / PLAN))
+        remove_leftovers(study)
+        yield manifest or Manifest(format=FORMAT_VERSION, base=base, commands=[])
 
 
 @contextmanager
@@ -57,85 +70,17 @@ def open_for_writing(
     arguments: list[str],
     say: Callable[[str], None],
     swept: Iterable[str] = (),
+    rounds: Sequence[int] = (),
 ) -> Iterator[None]:
-    """Hold the study's lock, set aside what is damaged, and record the command.
+    """Hold the study and record the command.
 
     The first command gives the base config, until a later one sweeps a key that it had fixed.
     """
-    with locked(study, say):
-        manifest = read_manifest(study)
-        if manifest is None and (study / MANIFEST).exists():
-            say(_set_aside(study, study / MANIFEST))
-        if read_plan(study) is None:
-            say(_set_aside(study, study / PLAN))
-        manifest = manifest or Manifest(format=FORMAT_VERSION, base=base, commands=[])
+    with holding(study, base, say) as manifest:
         for key in swept:
             if get(base, key) is not None:
                 manifest.base = put(manifest.base, key, get(base, key))
-        with writing_to(study):
-            for leftover in (*study.glob(f".*{PARTIAL}"), *study.glob(f"runs/.*{PARTIAL}")):
-                leftover.unlink()
-        manifest.record(study, arguments)
-        _tidy(study, say)
+        manifest.record(study, arguments, rounds)
+        tidy(study, say)
         yield
-        _tidy(study, say)
-
-
-def _tidy(study: Path, say: Callable[[str], None]) -> None:
-    """Merge small shards and drop superseded rows, so that the files hold each run once.
-
-    It gives all shards the same columns, since pandas reads a folder by those of its first file.
-    """
-    index = read_index(study)
-    for path in index.damaged:
-        say(f"{_set_aside(study, path)} Its runs count as missing.")
-    shard, row = (index.runs[name].to_numpy() for name in ("shard", "row"))
-    bounds = np.searchsorted(shard, np.arange(len(index.shards) + 1))
-    columns = index.all_columns
-    untidy: dict[Path, Any] = {}
-    for i, (path, size) in enumerate(zip(index.shards, index.sizes, strict=True)):
-        current = row[bounds[i] : bounds[i + 1]]
-        if len(current) < size or len(index.columns[i]) < len(columns):
-            untidy[path] = current
-        elif _is_small(path):
-            untidy[path] = None
-    _merge(untidy, columns)
-
-
-def _merge(rows_by_shard: dict[Path, Any], columns: Sequence[str] = ()) -> list[Path]:
-    """Rewrite shards as fewer, with these rows or all. A crash leaves duplicates, never gaps."""
-    groups: list[list[Path]] = [[]]
-    filled = 0
-    for path in rows_by_shard:
-        if filled >= 2 * FULL_SHARD_BYTES:
-            groups.append([])
-            filled = 0
-        groups[-1].append(path)
-        filled += path.stat().st_size
-    merged = []
-    for group in filter(None, groups):
-        if len(group) == 1 and rows_by_shard[group[0]] is None:
-            merged += group
-            continue
-        tables = {path: table for path in group if (table := read_shard(path)) is not None}
-        kept = [
-            t if (rows := rows_by_shard[p]) is None else t.take(rows) for p, t in tables.items()
-        ]
-        if any(map(len, kept)):
-            merged.append(write_shard(group[0].parent, join(kept, columns)))
-        with writing_to(group[0].parent):
-            for path in tables:
-                path.unlink()
-    return merged
-
-
-def _is_small(path: Path) -> bool:
-    return path.stat().st_size < FULL_SHARD_BYTES
-
-
-def _set_aside(study: Path, path: Path) -> str:
-    folder = study / "damaged"
-    with writing_to(study):
-        folder.mkdir(exist_ok=True)
-        path.replace(folder / path.name)
-    return f"{path} is damaged, and is now in {folder}."
+        tidy(study, say)

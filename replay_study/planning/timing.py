@@ -1,0 +1,85 @@
+"""Time a few steps of the real environment and learner, for each kind of run in a backlog."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+
+from pydantic import BaseModel
+
+from replay_study.config.schema import LogConfig, RunConfig
+from replay_study.config.validate import replace
+from replay_study.planning.backlog import Backlog
+from replay_study.training.train import Training
+
+SAMPLE_SECONDS = 0.02
+_LONGEST_SAMPLE_SECONDS = 2.0
+_WARM_UP_STEPS = 4096
+_COUNTS = {"steps", "episodes", "max_episode_steps", "capacity", "start", "period", "epsilon"}
+"""These say how many steps and updates there are, and hardly change what one costs."""
+
+
+def measure(backlog: Backlog, patience: float) -> None:
+    """Correct the backlog's costs. Kinds beyond `patience` seconds get the largest correction."""
+    kinds = defaultdict(list)
+    for cell in backlog.cells.values():
+        kinds[_kind(cell.config)].append(cell)
+    deadline, largest = time.monotonic() + patience, (0.0, 0.0)
+    for cells in kinds.values():
+        factors = largest
+        if time.monotonic() < deadline:
+            middling = cells[len(cells) // 2]
+            config, guess = middling.config, backlog.costs[middling.id]
+            if backlog.plan.command.executor.name != "local":  # This machine may have no GPU.
+                config = replace(config, "device", "cpu")
+            step, update = _time(config) or (guess.step, guess.update)
+            factors = step / guess.step, update / guess.update
+            largest = max(largest[0], factors[0]), max(largest[1], factors[1])
+        for cell in cells:
+            cost = backlog.costs[cell.id]
+            backlog.costs[cell.id] = cost._replace(
+                step=cost.step * factors[0], update=cost.update * factors[1]
+            )
+    backlog.is_timed = True
+
+
+def _kind(section: BaseModel) -> Hashable:
+    """Every setting but the counts and the real numbers, such as τ and the learning rate."""
+    return tuple(
+        _kind(value) if isinstance(value, BaseModel) else repr(value)
+        for name, value in vars(section).items()
+        if name not in _COUNTS and not isinstance(value, float)
+    )
+
+
+def _time(config: RunConfig) -> tuple[float, float] | None:
+    """The seconds of a step and of an update, or None if the trial fails or diverges."""
+    trial = config.model_copy(update={"steps": 10**9, "episodes": None, "tau": 1.0})
+    trial = replace(trial, "replay.capacity", config.most_transitions)
+    trial = replace(trial, "replay.start", _WARM_UP_STEPS)
+    trial = replace(trial, "optimizer.lr", min(config.optimizer.lr, 1e-3))
+    trial = replace(trial, "agent.epsilon.start", config.agent.epsilon.end)
+    try:
+        with Training(trial, 0, LogConfig()) as training:
+            loop, agent = training.loop, training.agent
+            training.advance(2)  # The first step and the first update are slow, in torch above all.
+            step, _ = _sample(training, lambda: loop.step, _WARM_UP_STEPS // 2)
+            agent.start = loop.step
+            _sample(training, lambda: agent.updates, 1)
+            seconds, steps_per_update = _sample(training, lambda: agent.updates, math.inf)
+    except Exception:  # The run itself will report it.
+        return None
+    return step, max(seconds - step * steps_per_update, 0.01 * seconds)
+
+
+def _sample(training: Training, counter: Callable[[], int], most: float) -> tuple[float, float]:
+    """Seconds and steps for each unit that the counter gains, over ever longer stretches."""
+    steps, deadline = 1, time.perf_counter() + _LONGEST_SAMPLE_SECONDS
+    while True:
+        before, started = counter(), time.perf_counter()
+        training.advance(steps)
+        gained, ended = counter() - before, time.perf_counter()
+        is_enough = gained and (ended - started > SAMPLE_SECONDS or 2 * gained > most)
+        if is_enough or ended > deadline:
+            return (ended - started) / gained, steps / gained
+        steps *= 2

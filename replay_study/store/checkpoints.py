@@ -1,0 +1,31 @@
+"""`checkpoints/`: a file for each unfinished run that has saved itself."""
+
+from collections.abc import Container
+from pathlib import Path
+from typing import NamedTuple
+
+from replay_study.store.files import writing_to
+
+_FOLDER, _SUFFIX = "checkpoints", ".zip"
+
+
+class Checkpoints(NamedTuple):
+    """Where runs save themselves, and how often."""
+
+    study: Path
+    seconds: float
+
+
+def checkpoint_path(study: Path, run_id: str) -> Path:
+    return study / _FOLDER / f"{run_id}{_SUFFIX}"
+
+
+def checkpointed_runs(study: Path) -> list[str]:
+    return [path.stem for path in study.glob(f"{_FOLDER}/*{_SUFFIX}")]
+
+
+def discard_checkpoints(study: Path, run_ids: Container[str]) -> None:
+    with writing_to(study):
+        for run_id in checkpointed_runs(study):
+            if run_id in run_ids:
+                checkpoint_path(study, run_id).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Housekeeping: list, show, drop, merge and export studies."""

@@ -1,0 +1,72 @@
+"""Pick a study's runs by conditions that are typed as a sweep's overrides are."""
+
+import math
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+import pandas as pd
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import QuotedString
+from hydra.errors import HydraException
+
+from replay_study.config.keys import freeze, sort_key, spell
+from replay_study.config.schema import RunConfig
+from replay_study.messages.errors import UsageError
+from replay_study.store.planned import LABELS
+from replay_study.store.study import Study
+
+_MOST_VALUES = 12
+
+
+def select(study: Study, conditions: list[str]) -> Study:
+    """Refuses conditions that match no run, stored or missing, and names the values there are."""
+    for condition in conditions:
+        key, _, text = condition.partition("=")
+        key = key if key in study.runs else key.removesuffix(".name")
+        if not text or key not in study.missing:
+            raise UsageError(f"{condition}: should be KEY=VALUE, with a column of study.runs")
+        present = list(dict.fromkeys(map(_plain, [*study.runs.get(key, ()), *study.missing[key]])))
+        typed = [text, *_parse(text)]
+        wanted = [value for value in present if any(_means(each, value) for each in typed)]
+        if not wanted:
+            values = ", ".join(map(spell, sorted(present, key=sort_key)[:_MOST_VALUES]))
+            raise UsageError(f"{condition}: no run matches; {key} is {values or 'nothing'}")
+        study = study.select({key: wanted})
+    return study
+
+
+def distinguishing(runs: pd.DataFrame) -> list[str]:
+    """The labels and settings that tell these runs' configurations apart."""
+    cells = runs.drop_duplicates("config_id")
+    labels = [label for label in LABELS if cells[label].notna().any()]
+    settings = [key for key in cells if key.partition(".")[0] in RunConfig.model_fields]
+    varying = [key for key in settings if cells[key].nunique(dropna=False) > 1]
+    keys = labels + [key for key in varying if not any(_names(cells, by, key) for by in labels)]
+    return keys + ["source"] * bool(len(cells) > 1 and (not keys or cells[keys].duplicated().any()))
+
+
+def _names(cells: pd.DataFrame, label: str, key: str) -> bool:
+    groups = cells.groupby(label, observed=True, dropna=False)[key]
+    return bool((groups.nunique(dropna=False) == 1).all())
+
+
+def _parse(text: str) -> list[Any]:
+    """The values of a sweep, or nothing if it is plain text that Hydra cannot read."""
+    try:
+        override = OverridesParser.create().parse_override(f"key={text}")
+        values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
+        return [v.text if isinstance(v, QuotedString) else freeze(v) for v in values]
+    except HydraException:
+        return []
+
+
+def _plain(value: Any) -> Any:
+    return None if pd.isna(value) is True else getattr(value, "item", lambda: value)()
+
+
+def _means(typed: Any, value: Any) -> bool:
+    if isinstance(value, float):  # 1/3, or a range's 0.7999999999999999.
+        with suppress(ValueError, TypeError, ArithmeticError):
+            return math.isclose(Fraction(typed), value, rel_tol=1e-12)
+    return bool(typed == value or (isinstance(value, str) and spell(typed) == value))
