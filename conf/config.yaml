@@ -37,4 +37,7 @@ checkpoint_seconds: 300
 dry_run: false
 draw: false # the report, early and at the end
 
-sweeps: {} # a preset's lists of overrides, by name
+# A preset's lists of overrides, by name.
+environments: {}
+arms: {}
+sweeps: {}

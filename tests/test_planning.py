@@ -180,7 +180,7 @@ def test_whole_seeds_finish_early_and_their_long_runs_start_first():
         ("env=gymnasium env.id=Pendulum-v1", "needs Discrete actions"),
         ("env=gymnasium env.id=toys:Endless-v0", "set env.max_episode_steps"),
         ("env=gymnasium env.id=toys:Chain-v0 env.kwargs.colour=1", "colour"),
-        ("env=gymnasium env.id=toys:Spaces-v0 env.kwargs.kind=sequence", "does not flatten"),
+        ("env=gymnasium env.id=toys:Spaces-v0 env.kwargs.kind=sequence", "do not flatten"),
         ("agent.network=toys:Nothing", "agent.network=toys:Nothing"),
         ("agent.network=toys:noisy_network agent.kwargs.outputs=5", "returns (2, 5)"),
         ("agent.network=toys:noisy_network agent.hidden=[8]", "agent.hidden=[8]: applies only"),

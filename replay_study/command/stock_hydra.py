@@ -1,20 +1,20 @@
-"""Hand a command to Hydra itself: for help and listings, or for a launcher or sweeper."""
+"""Hand a command to Hydra itself: for a launcher or a sweeper."""
 
 import statistics
-import sys
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import hydra
 from hydra.core.hydra_config import HydraConfig
 
 from replay_study.command.display import Grid, say, summarise
 from replay_study.command.sweep import run_job, sweep
-from replay_study.config.compose import CONF, Axis, Composer
+from replay_study.config.compose import Composer
 from replay_study.config.grid import base_block, compose
+from replay_study.config.hydra_internals import application, is_basic, run_and_report
 from replay_study.config.keys import Tree
+from replay_study.config.overrides import Axis
+from replay_study.config.presets import PRESET_KEYS, parts
 from replay_study.config.validate import validate_command
 from replay_study.execution.interrupts import interruptible
 from replay_study.messages.errors import UsageError
@@ -34,8 +34,7 @@ _HONOURED = (
 
 def plugins_in(composed: Tree) -> list[str]:
     """Which of the launcher and the sweeper are not Hydra's basic ones."""
-    targets = {role: composed["hydra"][role]["_target_"] for role in ("launcher", "sweeper")}
-    return [role for role, target in targets.items() if not target.startswith("hydra._internal.")]
+    return [role for role in ("launcher", "sweeper") if not is_basic(composed["hydra"][role])]
 
 
 def refuse_hydra_settings(axes: list[Axis]) -> None:
@@ -45,28 +44,16 @@ def refuse_hydra_settings(axes: list[Axis]) -> None:
             raise UsageError(f"{axis.key}: has no effect here; results go to store= and study=")
 
 
-def call_hydra(arguments: Sequence[str], job: Callable[[Any], Any] = print) -> None:
-    def task(config: Any) -> Any:
-        return job(config)
-
-    before, sys.argv = sys.argv, ["replay_study", *arguments]
-    try:
-        hydra.main(str(CONF), "config", version_base="1.3")(task)()
-    finally:
-        sys.argv = before
-
-
 def sweep_with_plugins(
-    composer: Composer, overrides: list[str], flags: list[str], arguments: list[str]
+    composer: Composer, axes: list[Axis], arguments: list[str]
 ) -> tuple[Path, int]:
     """Hydra makes the jobs, and each stores its runs in the study that this process holds."""
-    axes = composer.parse(overrides)
     composed = compose(composer, axes)
     plugins = plugins_in(composed)
     chosen = f"hydra/{plugins[0]}"
     command = validate_command(next(base_block(composer, axes).trees()))
-    if composed.get("sweeps"):
-        raise UsageError(f"{chosen}: cannot run a preset's union of sweeps; use executor= instead")
+    if any(composed.get(key) for key in PRESET_KEYS):
+        raise UsageError(f"{chosen}: cannot run a preset's sweeps or arms; use executor= instead")
     if command.executor.name != "local" and "launcher" in plugins:
         raise UsageError(f"give hydra/launcher or executor={command.executor.name}, not both")
     plan = None if "sweeper" in plugins else make_plan(composer, axes)
@@ -80,18 +67,31 @@ def sweep_with_plugins(
     extra = {"hydra.sweep.dir": f"'{folder}'", "hydra.output_subdir": "null"}
     if "direction" in composed["hydra"]["sweeper"]:
         extra["hydra.sweeper.direction"] = "maximize"  # Optuna would look for the worst.
+    extra["hydra.mode"] = "MULTIRUN"
     given = {axis.key for axis in axes}
     defaults = [f"{key}={value}" for key, value in extra.items() if key not in given]
-    config_dir = composer.config_dir and str(Path(composer.config_dir).resolve())
-    job = _Job(config_dir, composer.config_name, path.resolve(), "launcher" in plugins)
+    overrides = [axis.text for axis in axes] if plan is None else _spelled_out(composer, axes)
+    job = _Job(composer.config_dir, composer.config_name, path.resolve(), "launcher" in plugins)
     failed = 0
     with interruptible(), open_for_writing(path, base_tree(composer, axes), arguments, say):
         try:
-            call_hydra([*flags, "--multirun", *overrides, *defaults], job)
+            with application(composer.loader) as hydra:
+                run_and_report(lambda: hydra.multirun(composer.primary, job, overrides + defaults))
         except SystemExit:  # Hydra has printed the cause.
             failed = 1
     print(summarise(plan, Grid(plan)) if plan else f"Results are in {path}.")
     return path, failed
+
+
+def _spelled_out(composer: Composer, axes: list[Axis]) -> list[str]:
+    """The plan's overrides, with fractions listed, since Hydra's ranges drift."""
+    (part,) = parts(composer, compose(composer, axes), axes)
+    return [
+        f"++{axis.key}={','.join(map(repr, axis.values))}"
+        if axis.overrides is None and all(type(value) is float for value in axis.values)
+        else axis.text
+        for axis in part.axes
+    ]
 
 
 @dataclass
@@ -105,7 +105,7 @@ class _Job:
         """Returns the mean performance of the job's seeds."""
         composer = Composer(self.config_dir, self.config_name)
         axes = composer.parse(list(HydraConfig.get().overrides.task))
-        plan = make_plan(composer, axes, with_sweeps=False)
+        plan = make_plan(composer, axes, with_preset=False)
         plan.path = self.study
         if run_job(plan, self.is_launched):
             raise UsageError("a run failed; see study.runs.error. The same command retries.")

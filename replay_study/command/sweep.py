@@ -39,7 +39,8 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
     with interruptible(), closing(Drawing(plan)) as drawing:
         with holding:
             for part in rounds_of(plan):
-                record_plan(plan.path, (Planned(entry.cell, entry.seeds) for entry in part.entries))
+                planned = (Planned(e.cell, e.seeds, e.arm, e.environment) for e in part.entries)
+                record_plan(plan.path, planned)
                 backlog = _find_backlog(part)
                 workers = _count_workers(backlog)
                 say(describe(backlog, grid, workers))

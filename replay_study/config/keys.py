@@ -36,6 +36,15 @@ def put(tree: Any, key: str, value: Any, depth: int = 0) -> Any:
     raise UsageError(f"{key}: no such key")
 
 
+def merge(tree: Tree, key: str, value: Any) -> Any:
+    """As `put`, but a section keeps the keys that `value` leaves out. Keyword arguments do not."""
+    if not isinstance(value, dict) or "kwargs" in key:
+        return put(tree, key, value)
+    for name, item in value.items():
+        tree = merge(tree, f"{key}.{name}", item)
+    return tree
+
+
 @cache
 def _parts(key: str) -> list[str]:
     return key.split(".")

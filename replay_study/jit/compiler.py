@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
-import numba._helperlib as helpers
 from numba import njit
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
@@ -42,6 +42,7 @@ def cpu_features() -> set[str]:
 
 def numba_generators() -> dict[str, tuple[Any, ...]]:
     """How to get, set and seed what `random` and `np.random` draw from in compiled code."""
+    helpers = import_module("numba._helperlib")
     operations = helpers.rnd_get_state, helpers.rnd_set_state, helpers.rnd_seed
     states = {
         "numba random": helpers.rnd_get_py_state_ptr(),

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 from replay_study.config.command import CommandConfig
-from replay_study.config.compose import Axis, Composer
-from replay_study.config.grid import compose, preset_sweeps
+from replay_study.config.compose import Composer
+from replay_study.config.grid import compose
 from replay_study.config.keys import get, spell
+from replay_study.config.overrides import Axis
+from replay_study.config.presets import preset_sweeps
 from replay_study.config.schema import RunConfig
 from replay_study.messages.errors import UsageError
 

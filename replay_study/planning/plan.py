@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from replay_study.config.command import CommandConfig
-from replay_study.config.compose import MAX_RUNS, Axis, Composer
+from replay_study.config.compose import Composer
 from replay_study.config.conditions import Usage
 from replay_study.config.grid import MAX_CONFIGS, Block, base_block, blocks
 from replay_study.config.keys import Tree, get, spell
+from replay_study.config.overrides import MAX_RUNS, Axis
+from replay_study.config.schema import Section
 from replay_study.config.validate import replace, validate_command, validate_run
 from replay_study.messages.errors import UsageError
 from replay_study.planning.cost import Cost, estimate
@@ -29,6 +31,8 @@ class Entry(NamedTuple):
     seeds: range | list[int]
     cost: Cost
     """Of one run."""
+    arm: str | None = None
+    environment: str | None = None
 
 
 @dataclass
@@ -48,8 +52,8 @@ class Plan:
         return sum(len(entry.seeds) for entry in self.entries)
 
 
-def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) -> Plan:
-    grid = list(blocks(composer, axes, with_sweeps))
+def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) -> Plan:
+    grid = list(blocks(composer, axes, with_preset))
     _refuse_size("configurations", sum(block.size for block in grid), MAX_CONFIGS)
     usage = Usage(Composer().compose([]) if composer.config_name else composer.compose([]))
     commands = [validate_command(usage.clear_unused(next(b.trees()), b.given)) for b in grid]
@@ -66,7 +70,10 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
     modules: set[str] = set()
     for block, block_seeds in zip(grid, seeds, strict=True):
         for tree in block.trees():
-            config = validate_run(usage.clear_unused(tree, block.given))
+            used = usage.clear_unused(tree, block.given)
+            if block.is_interpolated:
+                _shared_command([command, validate_command(used)])
+            config = validate_run(used)
             found = preflight.check(config)
             modules.update(found.modules)
             if config.env.max_episode_steps is None:
@@ -75,9 +82,8 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
             cost = estimate(config, command.log, found)
             if cost.memory > most_memory:
                 raise UsageError(_too_large(tree, cost, most_memory))
-            entry = entries.setdefault(cell.id, Entry(cell, block_seeds, cost))
-            if entry.seeds != block_seeds:
-                entries[cell.id] = entry._replace(seeds=sorted({*entry.seeds, *block_seeds}))
+            entry = Entry(cell, block_seeds, cost, block.arm, block.environment)
+            entries[cell.id] = _joined(entries[cell.id], entry) if cell.id in entries else entry
     usage.refuse_ignored()
     path = study_path(command, composer, axes)
     may_be_stale = not imported.isdisjoint(user_sources(*modules))
@@ -88,6 +94,16 @@ def make_plan(composer: Composer, axes: list[Axis], with_sweeps: bool = True) ->
 def base_tree(composer: Composer, axes: list[Axis]) -> Tree:
     tree = next(base_block(composer, axes).trees())
     return {key: value for key, value in tree.items() if key not in CommandConfig.model_fields}
+
+
+def _joined(first: Entry, second: Entry) -> Entry:
+    """A configuration that several sweeps hold runs once, and has one name."""
+    for kind in ("arm", "environment"):
+        if (one := getattr(first, kind)) != (other := getattr(second, kind)):
+            raise UsageError(f"{kind}s: {one} and {other} come to the same configuration")
+    if first.seeds == second.seeds:
+        return first
+    return first._replace(seeds=sorted({*first.seeds, *second.seeds}))
 
 
 def _seeds(block: Block, command: CommandConfig) -> range | list[int]:
@@ -111,6 +127,8 @@ def _shared_command(commands: Iterable[CommandConfig]) -> CommandConfig:
     for other in others:
         for key, value in other:
             if key not in ("seed", "seeds") and value != getattr(first, key):
+                if isinstance(value, Section):
+                    key += next(f".{k}" for k, v in value if v != getattr(getattr(first, key), k))
                 raise UsageError(f"{key} holds for the whole command, but differs between its runs")
     return first
 

@@ -1,0 +1,99 @@
+"""A preset's lists of overrides. Its study is environments × arms × sweeps."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+from replay_study.config.compose import Composer
+from replay_study.config.keys import Tree, spell
+from replay_study.config.overrides import LABEL_KEYS, Axis
+from replay_study.messages.errors import UsageError
+
+PRESET_KEYS = (*LABEL_KEYS, "sweeps")
+RIVALS = {"steps": "episodes", "episodes": "steps", "seed": "seeds", "seeds": "seed"}
+_EXAMPLES = {
+    "sweeps": 'a: ["tau=1,4"]',
+    "arms": "huber: [agent.loss=huber]",
+    "environments": "acrobot: [env=acrobot]",
+}
+
+
+class Part(NamedTuple):
+    """One sweep of one arm in one environment."""
+
+    axes: list[Axis]
+    arm: str | None = None
+    environment: str | None = None
+
+
+def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[Part]:
+    """Of two settings of a key the later counts: environment, arm, sweep, command line."""
+    picks = {axis.key: axis for axis in command if axis.key in LABEL_KEYS and not axis.overrides}
+    given = [axis for axis in command if axis.key not in picks]
+    arms, environments = (_labelled(composer, composed, key, picks.get(key)) for key in LABEL_KEYS)
+    sweeps = preset_sweeps(composer, composed) or [[]]
+    for (environment, task), (arm, treatment), sweep in product(environments, arms, sweeps):
+        naming = [axis for axis in task if axis.key in ("env", "env.name", "env.id")]
+        _refuse_relabelling("environments", environment, naming, [*treatment, *sweep, *given])
+        _refuse_relabelling("arms", arm, treatment, given)
+        yield Part(_layered(task, treatment, sweep, given), arm, environment)
+
+
+def preset_sweeps(composer: Composer, composed: Tree) -> list[list[Axis]]:
+    """Those under `sweeps`, each crossed with Hydra's own `hydra.sweeper.params`."""
+    params = composed["hydra"]["sweeper"].get("params") or {}
+    shared = [f"{key}={spell(v) if v is None else v}" for key, v in params.items()]
+    lists = [overrides + shared for overrides in _lists(composed, "sweeps").values()]
+    return [composer.parse(overrides) for overrides in lists or [shared] if lists or shared]
+
+
+def _labelled(
+    composer: Composer, composed: Tree, key: str, pick: Axis | None
+) -> list[tuple[str | None, list[Axis]]]:
+    lists = _lists(composed, key)
+    for name in pick.values if pick else ():
+        if not isinstance(name, str) or name not in lists:
+            choices = f"choose from {', '.join(lists)}" if lists else "the preset names none"
+            raise UsageError(f"{key}={spell(name)}: {choices}")
+    names = [name for name in lists if not pick or name in pick.values]
+    return [(name, composer.parse(lists[name])) for name in names] or [(None, [])]
+
+
+def _lists(composed: Tree, key: str) -> dict[str, list[str]]:
+    named = composed.get(key) or {}
+    if not isinstance(named, dict) or not all(map(_is_list_of_text, named.values())):
+        raise UsageError(f"{key}: give each {key[:-1]} a name and a list, such as {_EXAMPLES[key]}")
+    return {name: _rejoin(items or []) for name, items in named.items()}
+
+
+def _is_list_of_text(value: Any) -> bool:
+    is_list = isinstance(value, list) and not any(isinstance(item, dict | list) for item in value)
+    return is_list or value is None
+
+
+def _rejoin(items: list[Any]) -> list[str]:
+    """YAML reads an unquoted `[tau=1,4]` as two items."""
+    overrides: list[str] = []
+    for item in items:
+        text = "null" if item is None else str(item)
+        if overrides and "=" not in text and not text.startswith("~"):
+            overrides[-1] += f",{text}"
+        else:
+            overrides.append(text)
+    return overrides
+
+
+def _layered(*layers: list[Axis]) -> list[Axis]:
+    axes: list[Axis] = []
+    for layer in layers:
+        replaced = {key for axis in layer for key in (axis.key, RIVALS.get(axis.key))}
+        axes = [axis for axis in axes if axis.key not in replaced] + layer
+    return axes
+
+
+def _refuse_relabelling(kind: str, name: str | None, own: list[Axis], later: list[Axis]) -> None:
+    for key in sorted({axis.key for axis in own} & {axis.key for axis in later}):
+        raise UsageError(
+            f"{key}: {kind}.{name} sets it, and would not be what its name says; "
+            f"to run only some {kind}, write {kind}={name}"
+        )
