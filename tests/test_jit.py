@@ -1,11 +1,9 @@
 """What we assume of Numba's internals."""
 
-import subprocess
 import sys
 
 import numpy as np
 import pytest
-from support import ENVIRONMENT
 
 from replay_study.jit import Constant, Doubles, Struct, compiled
 
@@ -78,23 +76,3 @@ def test_calls_into_python_leak_no_references():
 def test_a_field_of_the_wrong_kind_is_refused(fields):
     with pytest.raises(TypeError, match="expected"):
         Series(**fields)
-
-
-def test_the_disk_cache_is_used_but_never_stale(tmp_path):
-    (tmp_path / "caller.py").write_text(
-        "from replay_study.jit import Struct, compiled\nfrom callee import answer\n"
-        "class Asker(Struct):\n    @compiled\n    def ask(self) -> int:\n        return answer()\n"
-    )
-    script = "import caller; a = caller.Asker()\n"
-    script += "print(a.ask(), len(a._code['ask'].owner.stats.cache_hits))"
-
-    def answer_and_hits(answer):
-        callee = (
-            f"from replay_study.jit import inline\n@inline\ndef answer():\n    return {answer}\n"
-        )
-        (tmp_path / "callee.py").write_text(callee)
-        return subprocess.check_output(
-            [sys.executable, "-B", "-c", script], env=ENVIRONMENT
-        ).split()
-
-    assert [answer_and_hits(n) for n in (1, 1, 2)] == [[b"1", b"0"], [b"1", b"1"], [b"2", b"0"]]

@@ -1,18 +1,20 @@
-"""Compile one function for one signature, with a disk cache that cannot go stale."""
+"""Compile one function for one signature."""
 
-import hashlib
+import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
-from pathlib import Path
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
 from numba import njit
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from replay_study.usercode.sources import source_digest
+from replay_study.jit.cache import CacheFile, cache_key
+from replay_study.messages.errors import ContractError, UsageError
+from replay_study.usercode.blame import place
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -52,19 +54,30 @@ def numba_generators() -> dict[str, tuple[Any, ...]]:
 
 
 def compile_function(function: Any, signature: Any, label: str) -> MachineCode:
-    """Numba checks only a function's own file, so the cache's key holds every source it uses."""
-    key = f"{_engine_digest()} {source_digest(function.__module__)} {label} {signature}"
     twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    twin.__qualname__ = f"{label}_{hashlib.sha256(key.encode()).hexdigest()[:16]}"
-    has_file = Path(function.__code__.co_filename).is_file()
-    dispatcher = njit(signature, cache=has_file, **_OPTIONS)(twin)
+    twin.__qualname__ = f"{label}_{cache_key(function, signature)}"
+    dispatcher = njit(**_OPTIONS)(twin)
+    if dispatcher is twin:
+        raise UsageError(
+            "NUMBA_DISABLE_JIT is set, but the engine runs only compiled; unset it. "
+            "To debug a method of your own, remove its @compiled"
+        )
+    dispatcher._cache = CacheFile(twin.__qualname__)
+    try:
+        dispatcher.compile(signature)
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        raise ContractError(_explain(error, function)) from error
     (result,) = dispatcher.overloads.values()
     address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
     return MachineCode(address, result.entry_point, dispatcher)
 
 
-@cache
-def _engine_digest() -> str:
-    package = Path(__file__).parents[1]
-    files = sorted(path for part in ("jit", "training") for path in (package / part).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+def _explain(error: Exception, function: Any) -> str:
+    """Numba's pages, cut down to the place and the cause."""
+    text, code = re.sub(r"\x1b\[\d+m", "", str(error)), function.__code__
+    found = re.search(r'File "(.+)", line (\d+)', text)
+    where = (
+        place(found[1], int(found[2])) if found else place(code.co_filename, code.co_firstlineno)
+    )
+    cause = re.split(r"\n\s*(?:There are|During:|File )", re.sub(r"Failed in .*\n", "", text))[0]
+    return f"{where}: cannot compile {code.co_qualname}: {' '.join(cause.split())[:300]}"

@@ -7,6 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.datamodel.models import PrimitiveModel
+from numba.core.errors import TypingError
+from numba.core.ir import SetAttr
+from numba.core.rewrites import Rewrite, register_rewrite
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, Signature
 from numba.extending import (
@@ -91,7 +94,10 @@ class _Attributes(AttributeTemplate):
             return types.literal(kind.constants[name])
         member = kind.cls.members.get(name)
         if member is None:
-            return None
+            raise TypingError(
+                f"compiled code sees no `{name}` in {kind.cls.__name__}. It sees @compiled "
+                "methods, and fields annotated as int, float, bool, an array type or a Struct"
+            )
         if member.is_method:
             self.context.refresh()
             return types.BoundFunction(_method_template(name), kind)
@@ -111,6 +117,21 @@ def _set(context: Any, builder: Any, signature: Any, values: Any, name: str) -> 
     member = signature.args[0].cls.members[name]
     value = context.cast(builder, values[1], signature.args[1], member.kind)
     context.pack_value(builder, member.kind, value, _field(context, builder, values[0], member))
+
+
+@register_rewrite("after-inference")
+class _CheckAssignments(Rewrite):
+    """Rewrites nothing. It is the one place where both sides' types are known."""
+
+    def match(self, _function: Any, block: Any, kinds: Any, _calls: Any) -> bool:
+        for line in block.find_insts(SetAttr):
+            if isinstance(struct := kinds[line.target.name], StructType):
+                label, field = f"{struct.cls.__name__}.{line.attr}", struct.cls.members[line.attr]
+                if line.attr in struct.cls.constant_names:
+                    raise TypingError(f"{label} is a Constant", line.loc)
+                if field.kind == types.int64 and isinstance(kinds[line.value.name], types.Float):
+                    raise TypingError(f"{label} is an int, and would drop a fraction", line.loc)
+        return False
 
 
 @cache

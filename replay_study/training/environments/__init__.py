@@ -1,5 +1,6 @@
 """The contract of an environment, and how a config's is made."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -46,23 +47,26 @@ class Environment(Struct):
             raise ContractError(
                 f"the dtype of an observation is float32, uint8 or bool, not {np.dtype(dtype)}"
             )
-        self.observation: NDArray[Any] = np.zeros(shape, dtype)
+        observation = np.zeros(shape, dtype)
         super().__init__(
             random=random,
             actions=actions,
-            raw_observation=self.observation.reshape(-1).view(np.uint8),
-            observed_floats=self.observation.size * (self.observation.dtype == np.float32),
+            raw_observation=observation.reshape(-1).view(np.uint8),
+            observed_floats=observation.size * (observation.dtype == np.float32),
             **fields,
         )
+        self.observation: NDArray[Any] = observation
 
     @compiled
+    @abstractmethod
     def reset(self) -> None:
         """Start an episode. It takes the same number of draws from `random` every time."""
 
     @compiled
+    @abstractmethod
     def step(self, action: int) -> float:
         """Set `terminated` and `truncated`, and return the reward."""
-        return 0.0
+        raise NotImplementedError
 
     def snapshot(self) -> Any:
         """Its state, which can be pickled, and restored to any that the same config made."""
@@ -127,6 +131,7 @@ def make_environment(config: RunConfig, random: Random) -> Environment:
     if name.startswith("minatar_"):
         name = f"{__name__}.minatar:MinAtar"
     environment: Environment = find_class(__name__, name)(config, random)
+    environment.refuse_unset_fields()
     if config.env.wrappers:
         from replay_study.training.environments.gymnasium import Adapter
         from replay_study.training.environments.wrapped import Wrapped
@@ -139,7 +144,7 @@ def make_environment(config: RunConfig, random: Random) -> Environment:
 def _fields(struct: Struct) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name in struct.members:
-        value = getattr(struct, name)
+        value = getattr(struct, name, None)
         if isinstance(value, Struct):
             found[name] = _fields(value)
         elif isinstance(value, np.ndarray):

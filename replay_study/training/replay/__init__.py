@@ -1,5 +1,6 @@
 """The contract of a replay rule. Each module here holds one, named after it."""
 
+from abc import abstractmethod
 from typing import Any
 
 from replay_study.config.schema import RunConfig
@@ -30,6 +31,7 @@ class ReplayRule(Struct):
         """A new transition has replaced what was in `slot`."""
 
     @compiled
+    @abstractmethod
     def sample(self, batch: Batch, progress: float) -> None:
         """Fill `batch.size` slots, and weights if not 1. `progress` is the budget's used share."""
 
@@ -42,4 +44,5 @@ def make_replay_rule(config: RunConfig, buffer: Buffer, random: Random) -> Repla
     rule: ReplayRule = find_class(__name__, config.replay.name)(
         config, buffer, random, **config.replay.kwargs
     )
+    rule.refuse_unset_fields()
     return rule
