@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from functools import cache
 from pathlib import Path
 
@@ -58,6 +59,13 @@ def command(folder, *arguments, status=0, **options):
         process.terminate()
     assert process.returncode == status, errors
     return out + errors
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
 
 
 def assert_same_results(study, expected):

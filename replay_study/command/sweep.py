@@ -14,9 +14,10 @@ from replay_study.messages.wording import count
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.machine import count_workers, processor_time_limit
 from replay_study.planning.plan import Plan
+from replay_study.store.checkpoints import checkpointed_runs, discard_checkpoints
 from replay_study.store.index import read_index
 from replay_study.store.manifest import read_manifest
-from replay_study.store.planned import record_plan
+from replay_study.store.planned import NO_PLAN, read_plan, record_plan
 from replay_study.store.writer import Writer, open_for_writing
 from replay_study.training.records import Planned, Result
 
@@ -42,6 +43,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
                 planned = (Planned(e.cell, e.seeds, e.arm, e.environment) for e in part.entries)
                 record_plan(plan.path, planned)
                 backlog = _find_backlog(part)
+                _discard_spent_checkpoints(backlog)
                 workers = _count_workers(backlog)
                 say(describe(backlog, grid, workers))
                 view = _work_through(backlog, grid, workers, drawing)
@@ -78,6 +80,15 @@ def _find_backlog(plan: Plan) -> Backlog:
 
         measure(backlog, _TIMING_SECONDS[is_needed])
     return backlog
+
+
+def _discard_spent_checkpoints(backlog: Backlog) -> None:
+    """Those of stored runs, which a kill may have left, and of code that has since been edited."""
+    study = backlog.plan.path
+    if checkpointed_runs(study):
+        planned = {run for run, _, _ in (read_plan(study) or NO_PLAN).runs()}
+        awaited = (planned - read_index(study, ["log"]).outputs().keys()) | {r.id for r in backlog}
+        discard_checkpoints(study, lambda run: run not in awaited)
 
 
 def _has_runs_unseen_after_a_tenth(backlog: Backlog) -> bool:

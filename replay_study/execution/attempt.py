@@ -13,6 +13,7 @@ import numpy as np
 
 from replay_study.execution.checkpoints import Checkpoint
 from replay_study.execution.events import TICK_SECONDS, Progress, failure
+from replay_study.messages.errors import ContractError
 from replay_study.store.checkpoints import Checkpoints
 from replay_study.store.versions import installed_versions
 from replay_study.training.records import Cell, Outcome, Result, Run
@@ -36,7 +37,8 @@ def attempt(
                     print(f"{run.id} starts again; its checkpoint: {error!r}", file=sys.stderr)
                     checkpoint.discard()
                     continue
-                result = failure(run, traceback.format_exc())
+                is_explained = isinstance(error, ContractError)
+                result = failure(run, str(error) if is_explained else traceback.format_exc())
             break
         result.outcome.versions = versions
         yield result
@@ -63,7 +65,7 @@ def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcom
 
 def _packages(cell: Cell) -> tuple[str, ...]:
     torch = ("torch",) * (cell.config.learner == "torch")
-    gymnasium = ("gymnasium",) * bool(cell.config.env.id)
+    gymnasium = ("gymnasium",) * cell.config.env.uses_gymnasium
     return ("replay-study", "numba", "llvmlite", "numpy", *torch, *gymnasium, *cell.packages)
 
 

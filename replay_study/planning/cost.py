@@ -49,7 +49,7 @@ def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
 
     call = _SECONDS_PER_CALL[config.learner]
     update = 4 * call + _SECONDS_PER_SAMPLE * (replay.batch_size + config.largest_batch) / 2
-    step = _SECONDS_PER_STEP["python" if config.env.id else "compiled"] + call / 2
+    step = _SECONDS_PER_STEP["python" if config.env.uses_gymnasium else "compiled"] + call / 2
 
     per_slot = 2 * found.observation_bytes + 4 * found.actions + 52
     per_row = found.observation_bytes + 8 * sum(widths) * (config.learner == "torch")

@@ -1,6 +1,6 @@
 """`checkpoints/`: a file for each unfinished run that has saved itself."""
 
-from collections.abc import Container
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +24,8 @@ def checkpointed_runs(study: Path) -> list[str]:
     return [path.stem for path in study.glob(f"{_FOLDER}/*{_SUFFIX}")]
 
 
-def discard_checkpoints(study: Path, run_ids: Container[str]) -> None:
+def discard_checkpoints(study: Path, is_spent: Callable[[str], bool]) -> None:
     with writing_to(study):
         for run_id in checkpointed_runs(study):
-            if run_id in run_ids:
+            if is_spent(run_id):
                 checkpoint_path(study, run_id).unlink(missing_ok=True)

@@ -111,11 +111,6 @@ class Study:
         packages = dict.fromkeys(name for versions in used for name in versions)
         return {name: sorted({v[name] for v in used if name in v}) for name in packages}
 
-    @property
-    def rounds(self) -> list[int]:
-        """The seed counts at which any command was to look at its results, if it ran in rounds."""
-        return sorted({seeds for command in self.commands for seeds in command.rounds})
-
     @cached_property
     def saved_networks(self) -> frozenset[str]:
         """The ids of the study's runs for which `network` has something to return."""

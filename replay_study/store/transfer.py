@@ -36,7 +36,7 @@ def drop_runs(study: Path, run_ids: Collection[str], say: Callable[[str], None])
         tidy(study, say, without=run_ids)
         stored = {run.partition("-")[0] for run in read_index(study).runs["run_id"].to_pylist()}
         plan.only(lambda run: run not in run_ids, keep_labels_of=stored).write(study)
-        discard_checkpoints(study, run_ids)
+        discard_checkpoints(study, run_ids.__contains__)
     return dropped
 
 

@@ -41,7 +41,7 @@ class Writer:
             self.written.append(write_shard(self._folder, to_table(results)))
             self._waiting, self._flushed_at = [], time.monotonic()
             finished = {run.id for run, outcome in results if outcome.status != "failed"}
-            discard_checkpoints(self._folder.parent, finished)
+            discard_checkpoints(self._folder.parent, finished.__contains__)
 
     def merge_if_due(self) -> None:
         """Only for the holder of the study's lock."""

@@ -7,7 +7,6 @@ With those two mended, any part of a run is saved with no code of its own, a use
 import ctypes
 import io
 import pickle
-import random
 import sys
 from bisect import bisect_right
 from contextlib import ExitStack
@@ -19,6 +18,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from replay_study.jit import Struct
+from replay_study.training.generators import generator_states, restore_generators
 from replay_study.training.train import Training
 
 Block = NDArray[np.uint8]
@@ -36,7 +36,7 @@ def take_snapshot(training: Training) -> Snapshot:
     """Raises if a part cannot be saved. The blocks are the run's own memory, not a copy."""
     parts = {name: part for name, part in vars(training).items() if name not in vars(ExitStack())}
     pickler = _Pickler(file := io.BytesIO())
-    pickler.dump((parts, _generator_states(training.config.device)))
+    pickler.dump((parts, generator_states()))
     return Snapshot(file.getvalue(), _blocks(pickler.spans))
 
 
@@ -45,7 +45,7 @@ def resume(training: Training, snapshot: Snapshot) -> None:
     parts, generators = _Unpickler(snapshot).load()
     vars(training).update(parts)
     training.callback(training.loop.env.close)
-    _set_generator_states(generators, training.config.device)
+    restore_generators(generators)
 
 
 def empty_block(address: int, size: int) -> Block:
@@ -94,8 +94,8 @@ class _Pickler(cloudpickle.Pickler):
             return *obj.__reduce_ex__(self.proto)[:2], {"grad": obj.grad}, None, None, _set_all
         if type(obj) is ExitStack:  # The new run has entered the same contexts.
             return ExitStack, ()
-        if gymnasium and isinstance(obj, gymnasium.Env):
-            _refuse_partial_state(obj)
+        if gymnasium and isinstance(obj, gymnasium.Env) and not _pickles_whole(obj):
+            return object.__new__, (type(obj),), vars(obj), None, None, _update_attributes
         return super().reducer_override(obj)
 
 
@@ -152,26 +152,11 @@ def _tensor(memory: Block, dtype: Any, layout: tuple[Any, ...], requires_grad: b
     return tensor.detach().requires_grad_(requires_grad)
 
 
-def _refuse_partial_state(env: Any) -> None:
+def _pickles_whole(env: Any) -> bool:
     """Box2D's, MuJoCo's and Atari's games pickle their arguments only, and would start afresh."""
     state = env.__reduce_ex__(pickle.HIGHEST_PROTOCOL)[2:3]
-    if vars(env) and not (state and isinstance(state[0], dict) and state[0].keys() >= {*vars(env)}):
-        raise pickle.PicklingError(f"{type(env).__name__} leaves out its state when it is pickled")
+    return bool(state and isinstance(state[0], dict) and state[0].keys() >= vars(env).keys())
 
 
-def _generator_states(device: str) -> dict[str, Any]:
-    states = {"random": random.getstate(), "numpy": np.random.get_state()}  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        states["torch"] = torch.get_rng_state()
-        if device.startswith("cuda"):
-            states["cuda"] = torch.cuda.get_rng_state(device)
-    return states
-
-
-def _set_generator_states(states: dict[str, Any], device: str) -> None:
-    random.setstate(states["random"])
-    np.random.set_state(states["numpy"])  # noqa: NPY002
-    if "torch" in states and (torch := sys.modules.get("torch")):  # Else another run had loaded it.
-        torch.set_rng_state(states["torch"])
-        if "cuda" in states:
-            torch.cuda.set_rng_state(states["cuda"], device)
+def _update_attributes(target: Any, attributes: dict[str, Any]) -> None:
+    vars(target).update(attributes)

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import time
+import uuid
 from pathlib import Path
 
 import gymnasium
@@ -44,6 +46,24 @@ class Faulty(Chain):
             if self.fault == "crash":
                 os.kill(os.getpid(), signal.SIGKILL)
             raise RuntimeError("the motor burned out")
+        return super().step(action)
+
+
+class Slow(Chain):
+    """A step takes 5 ms while a file named `slow` exists. Its 300th leaves a file behind."""
+
+    steps = 0
+
+    def __init__(self, seconds=0.005):
+        super().__init__()
+        self.seconds = seconds
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 300:
+            Path(f"passed_300_{uuid.uuid4().hex}").touch()
+        if Path("slow").exists():
+            time.sleep(self.seconds)
         return super().step(action)
 
 
@@ -122,5 +142,6 @@ class Overshooting(ReplayRule):
 gymnasium.register("Chain-v0", Chain, max_episode_steps=10)
 gymnasium.register("Endless-v0", Chain)
 gymnasium.register("Faulty-v0", Faulty, max_episode_steps=10)
+gymnasium.register("Slow-v0", Slow, max_episode_steps=10)
 gymnasium.register("Spaces-v0", Spaces, max_episode_steps=1000)
 gymnasium.register("SameStarts-v0", same_starts)

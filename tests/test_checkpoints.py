@@ -1,0 +1,156 @@
+"""A run that is killed goes on from its checkpoint, to the bits of an undisturbed one."""
+
+import os
+import resource
+import signal
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from support import assert_same_results, command, plan_of, start, trained, wait_until
+
+import replay_study
+from replay_study.execution import attempt, checkpoints
+from replay_study.planning.backlog import Backlog
+from replay_study.store.checkpoints import Checkpoints, checkpoint_path, checkpointed_runs
+from replay_study.training import train
+
+STUDY = Path("multirun/s")
+COIN = "env=gymnasium env.id=careless:Coin-v0"
+KINDS = [
+    "env=mountain_car env.max_episode_steps=90 tau=0.5",
+    "env=acrobot env.max_episode_steps=90 agent=double_dqn replay=combined target=soft",
+    "replay=prioritized agent.n_step=3 optimizer=rmsprop agent.reset.period=250",
+    "replay.name=toys:PlainUniform optimizer=sgd target=burst tau=2",
+    "learner=torch tau=0.25 replay=prioritized agent.reset.period=250",
+    "agent.network=toys:noisy_network optimizer=torch optimizer.id=AdamW tau=0.25",
+    "env.wrappers=[gymnasium.wrappers:NormalizeObservation]",
+    "env=gymnasium env.id=FrozenLake-v1",
+    *(f"{COIN} env.kwargs.toss={toss}" for toss in ("numpy", "random", "torch", "space")),
+    *["env=minatar_breakout tau=0.25"] * bool(find_spec("minatar")),
+]
+OUTPUTS = ["log.diagnostics_every=100", "log.evaluate_every=300", "log.evaluation_episodes=1"]
+
+
+def test_runs_of_every_kind_are_killed_at_random_moments(tmp_path):
+    sweeps = {f"kind_{i}": kind.split() for i, kind in enumerate(KINDS)}
+    preset = {"defaults": [{"override /env": "cart_pole"}], "sweeps": sweeps}
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/kinds.yaml").write_text(f"# @package _global_\n{yaml.dump(preset)}")
+    grid = ["experiment=kinds", "steps=800", "replay.start=60", "replay.capacity=300", *OUTPUTS]
+    grid += ["log.save_network=true", "workers=1"]
+
+    assert command(tmp_path, *grid, "study=s", module="killer") == ""
+    assert len(checkpointed_runs(STUDY)) == len(KINDS)
+    assert "starts again" not in command(tmp_path, *grid, "study=s", "--config-dir=conf")
+    assert checkpointed_runs(STUDY) == []
+
+    study, expected = replay_study.load(STUDY), replay_study.run([*grid, "--config-dir=conf"])
+    assert set(study.runs["status"]) == {"completed"}
+    assert_same_results(study, expected)
+    for log in ("diagnostics", "evaluations"):
+        pd.testing.assert_frame_equal(getattr(study, log), getattr(expected, log), check_exact=True)
+    for run in study.runs["run_id"]:
+        weights = (each.network(run).state_dict().values() for each in (study, expected))
+        assert all(ours.equal(theirs) for ours, theirs in zip(*weights, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 1), (signal.SIGKILL, 2)]
+)
+def test_a_command_that_is_stopped_saves_its_runs(tmp_path, number, workers):
+    grid = ["env=gymnasium", "env.id=toys:Slow-v0", "steps=3000", f"seeds={workers}"]
+    Path("slow").touch()
+    process = start(tmp_path, *grid, f"workers={workers}", "study=s", start_new_session=True)
+    wait_until(lambda: len(list(Path().glob("passed_300_*"))) == workers)
+    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+    assert "Traceback" not in process.communicate(timeout=60)[1]  # The workers have ended too.
+    assert len(checkpointed_runs(STUDY)) == workers
+
+    for file in (Path("slow"), *Path().glob("passed_*")):
+        file.unlink()
+    study = replay_study.run([*grid, "workers=1", "study=s"])
+    assert not list(Path().glob("passed_*"))
+    assert_same_results(study, replay_study.run([*grid, "workers=1"]))
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Every slice is short, saved and reported."""
+    monkeypatch.setattr(checkpoints, "MOST_OF_THE_TIME", 1e9)
+    monkeypatch.setattr(attempt, "TICK_SECONDS", 0)
+    monkeypatch.setattr(train, "SLICE_SECONDS", 5e-4)
+    checkpoints._warn_once.cache_clear()
+
+
+def events_of(overrides):
+    (run,) = Backlog(plan_of(overrides), {})
+    return closing(attempt.attempt([run], Checkpoints(STUDY, 1e-9)))
+
+
+def stop_half_way(overrides):
+    with events_of(overrides) as events:
+        return checkpoint_path(STUDY, next(e for e in events if e.share > 0.5).run.id)
+
+
+def finish(overrides):
+    """The share at which it began."""
+    with events_of(overrides) as events:
+        first, *_, last = events
+    expected = trained(overrides).outcome()
+    assert last.outcome.series.keys() == expected.series.keys()
+    for name, values in expected.series.items():
+        np.testing.assert_array_equal(last.outcome.series[name], values)
+    return first.share
+
+
+SHORT = "env=cart_pole steps=3000"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-30], lambda data: data[:9000] + b"?!" + data[9002:]],
+)
+def test_a_damaged_checkpoint_means_a_new_start(eager, capsys, damage):
+    path = stop_half_way(SHORT)
+    path.write_bytes(damage(path.read_bytes()))
+    assert finish(SHORT) < 0.1
+    assert "starts again" in capsys.readouterr().err
+
+
+def test_a_checkpoint_without_an_output_that_is_now_wanted_means_a_new_start(eager):
+    stop_half_way(SHORT)
+    assert finish(f"{SHORT} log.diagnostics_every=500") < 0.1
+
+
+@pytest.mark.parametrize("env", ["careless:Coin-v0 env.kwargs.locked=true", "LunarLander-v3"])
+def test_an_environment_that_cannot_be_saved_means_a_new_start(eager, capsys, env):
+    if "Lunar" in env:
+        pytest.importorskip("Box2D")
+    overrides = f"env=gymnasium env.id={env} steps=400"
+    assert not stop_half_way(overrides).exists()
+    assert finish(overrides) < 0.1
+    assert capsys.readouterr().err.count("cannot be saved") == 1
+
+
+def test_a_checkpoint_that_does_not_fit_leaves_the_one_before(eager, capsys):
+    path = stop_half_way(SHORT)
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        assert finish(SHORT) > 0.5
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "A checkpoint was not written" in capsys.readouterr().err
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+
+
+def test_a_command_clears_the_checkpoints_that_no_run_awaits(eager):
+    replay_study.run(f"{SHORT} study=s")
+    stop_half_way(SHORT)
+    replay_study.run(f"{SHORT} study=s")
+    assert checkpointed_runs(STUDY) == []
