@@ -30,7 +30,9 @@ class Grid:
     """A plan's configs, told apart by the keys that vary."""
 
     def __init__(self, plan: Plan) -> None:
-        self.configs = {e.cell.id: flatten(e.cell.config.model_dump()) for e in plan.entries}
+        self.configs = {
+            e.cell.id: flatten(e.cell.config.model_dump(mode="json")) for e in plan.entries
+        }
         self.swept = swept_values(self.configs.values())
         self.keys = list(self.swept)
         self.learners = self.swept.get("learner", [plan.entries[0].cell.config.learner])

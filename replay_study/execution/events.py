@@ -7,8 +7,6 @@ from replay_study.training.records import Outcome, Result, Run
 
 TICK_SECONDS = 0.2
 """How often an executor yields, at least."""
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-"""For the environment of every process that trains."""
 
 
 class Progress(NamedTuple):

@@ -16,8 +16,9 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import IO, Any, cast
 
-from replay_study.execution.events import ONE_THREAD, TICK_SECONDS, Events, Progress, failure
+from replay_study.execution.events import TICK_SECONDS, Events, Progress, failure
 from replay_study.execution.interrupts import STOP_SIGNALS
+from replay_study.execution.variables import worker_variables
 from replay_study.planning.backlog import Backlog
 from replay_study.store.checkpoints import Checkpoints
 from replay_study.training.records import Result, Run
@@ -38,7 +39,7 @@ class _Worker:
                 [sys.executable, "-m", f"{__package__}.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | worker_variables(),
             )
             Thread(target=self._listen, args=(news,), daemon=True).start()
         self._input = cast(IO[bytes], self._process.stdin)

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from scenario import GRID, QUICK, raise_loopback, stored, wait_until
-from support import ENVIRONMENT, command, start
+from scenario import GRID, QUICK, raise_loopback, stored
+from support import ENVIRONMENT, command, start, wait_until
 
 HERE = Path.cwd()
 
@@ -17,6 +17,18 @@ def unroutable_packets():
 
 def on_a_local_instance():
     command(HERE, *QUICK, "executor=ray", "workers=2", "study=instance")
+    assert unroutable_packets() == 0
+
+
+def with_workers_that_cannot_start():
+    """Each Python that Ray starts as a worker ends at once, as it would without its libraries."""
+    Path("broken").mkdir()
+    Path("broken/sitecustomize.py").write_text(
+        "import os, sys\nif any('default_worker' in word for word in sys.orig_argv): os._exit(1)"
+    )
+    broken = ENVIRONMENT | {"PYTHONPATH": f"{HERE / 'broken'}:{ENVIRONMENT['PYTHONPATH']}"}
+    printed = command(HERE, *QUICK, "executor=ray", "executor.patience=3", status=2, env=broken)
+    assert "executor=ray: its workers cannot start" in printed
     assert unroutable_packets() == 0
 
 
@@ -37,7 +49,7 @@ def on_two_nodes():
         initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
     )
     try:
-        nodes = [cluster.add_node(num_cpus=1) for _ in range(2)]
+        nodes = [cluster.add_node(num_cpus=1, memory=10**9) for _ in range(2)]
         on_ray = ["executor=ray", f"executor.address='{cluster.address}'"]
         sweep = start(HERE, *GRID, *on_ray, "study=cluster")
         wait_until(lambda: stored("cluster") or sweep.poll() is not None)
@@ -46,9 +58,9 @@ def on_two_nodes():
         _, errors = sweep.communicate(timeout=200)
         assert sweep.returncode == 0, errors
 
-        cluster.remove_node(nodes[1])
-        printed = command(HERE, *QUICK, *on_ray, "executor.patience=2", status=2)
-        assert "no node could take a run for 2 s" in printed
+        large = ["steps=30000000", "replay.capacity=30000000"]
+        printed = command(HERE, *large, *on_ray, "executor.patience=2", status=2)
+        assert "no node could take a run for 2 s; it needs a CPU and 2," in printed
     finally:
         cluster.shutdown()
 
@@ -56,4 +68,5 @@ def on_two_nodes():
 if __name__ == "__main__":
     raise_loopback()
     on_a_local_instance()
+    with_workers_that_cannot_start()
     on_two_nodes()

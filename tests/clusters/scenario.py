@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 from replay_study.store.index import read_index
@@ -15,6 +14,7 @@ GRID = [
     "replay.name=toys:PlainUniform",
     "replay.batch_size=64",
 ]
+SLOW = ["env=gymnasium", "env.id=toys:Slow-v0"]
 QUICK = ["tau=1,2", "steps=2500", "seeds=2"]
 
 
@@ -23,12 +23,5 @@ def raise_loopback():
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
-
-
-def stored(study):
-    return len(read_index(Path("multirun", study)).runs)
+def stored(study, folder="."):
+    return len(read_index(Path(folder, "multirun", study)).runs)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from scenario import GRID, QUICK
+from scenario import GRID, QUICK, SLOW
 from support import ENVIRONMENT, ROOT, assert_same_results
 
 import replay_study
@@ -34,6 +34,20 @@ def test_ray_survives_the_loss_of_a_node():
     assert_same_results(replay_study.load("multirun/cluster"), replay_study.run(GRID))
 
 
-def test_slurm_reports_a_cancelled_task_and_redoes_it():
+def test_what_we_use_of_rays_insides_is_still_there():
+    pytest.importorskip("ray")
+    sources = Path(find_spec("ray").origin).parent
+    reporter = sources / "dashboard/modules/usage_stats/usage_stats_head.py"
+    assert "~/ray_bootstrap_config.yaml" in reporter.read_text()
+    assert "ray_constants.ENABLE_RAY_CLUSTER" in (sources / "_private/services.py").read_text()
+    package = (ROOT / "replay_study").rglob("*.py")
+    assert [path.name for path in package if "ray._" in path.read_text()] == ["instance.py"]
+
+
+def test_slurm_finishes_studies_whatever_befalls_their_tasks():
     run_scenario("on_slurm.py", "submitit", "munged", "slurmctld", "slurmd")
     assert_same_results(replay_study.load("multirun/cluster"), replay_study.run(GRID))
+    grids = {"requeued": "steps=1500 seeds=2", "saved": "steps=30000", "unsaved": "steps=30000"}
+    for folder, grid in grids.items():
+        expected = replay_study.run([*SLOW, *grid.split()])
+        assert_same_results(replay_study.load(f"{folder}/multirun/s"), expected)
