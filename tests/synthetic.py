@@ -1,42 +1,87 @@
 """Studies with planted results, written through the real store, and what is made of them."""
 
+from pathlib import Path
+
 import numpy as np
+import yaml
 from support import plan_of
 
 from replay_study.analysis import Options, analyse
+from replay_study.config.compose import Composer
 from replay_study.config.keys import flatten
+from replay_study.planning.plan import make_plan
+from replay_study.store.planned import record_plan
 from replay_study.store.study import open_study
 from replay_study.store.writer import Writer, open_for_writing
-from replay_study.training.records import Outcome, Result, Run
+from replay_study.training.records import Outcome, Planned, Result, Run
 
 EPISODES = 20
 
 
-def planted(overrides, score=None, skip=lambda config, seed: False, status=None, stream=0):
-    """Every episode of a run returns `score(config, noise)`, where noise is standard normal."""
-    overrides = f"steps={EPISODES * 50} replay.start=0 {overrides}"
-    plan, rng = plan_of(overrides), np.random.default_rng(stream)
-    with open_for_writing(plan.path, plan.base, overrides.split(), print):
+def planted(
+    overrides,
+    score=lambda config, noise: noise,
+    skip=lambda config, seed: False,
+    status=lambda config, seed: "completed",
+    extra=lambda config, value: {},
+    cell=lambda cell: cell,
+    preset=None,
+    rounds=(),
+    stream=0,
+):
+    """Every episode of a run returns `score(config, noise)`, where noise is standard normal.
+
+    `extra` gives further fields of a run's outcome, and `preset` is the content of a preset.
+    """
+    budget = "" if "steps=" in overrides + str(preset) else f"steps={EPISODES * 50} "
+    overrides = f"{budget}replay.start=0 {overrides}"
+    plan = _plan_with(preset, overrides) if preset else plan_of(overrides)
+    rng = np.random.default_rng(stream)
+    with open_for_writing(plan.path, plan.base, overrides.split(), print, rounds=rounds):
+        planned = [Planned(cell(e.cell), e.seeds, e.arm, e.environment) for e in plan.entries]
+        record_plan(plan.path, planned)
         writer = Writer(plan.path / "runs")
         for entry in plan.entries:
-            config = flatten(entry.cell.config.model_dump())
+            config = flatten(entry.cell.config.model_dump(mode="json"))
             for seed in (seed for seed in entry.seeds if not skip(config, seed)):
-                noise = rng.normal()
-                value = score(config, noise) if score else noise
-                series = {"episode_length": [50] * EPISODES, "episode_return": [value] * EPISODES}
-                updates = int(config["tau"] * (1000 + seed))
-                samples = updates * config["replay.batch_size"]
-                state = status(config, seed) if status else "completed"
-                outcome = Outcome(state, value, value, updates, samples, series=series)
-                outcome = Outcome(state, error="it broke") if state == "failed" else outcome
-                writer.add(Result(Run(entry.cell, seed, plan.command.log), outcome))
+                value = score(config, rng.normal())
+                outcome = _outcome(config, seed, value, status(config, seed), extra(config, value))
+                writer.add(Result(Run(cell(entry.cell), seed, plan.command.log), outcome))
         writer.flush()
     return open_study(plan.path)
 
 
-def sections(study, **options):
-    return [section for part in analyse(study, Options(**options)) for section in part.sections]
+def _plan_with(preset, overrides):
+    Path("conf/experiment").mkdir(parents=True, exist_ok=True)
+    text = "# @package _global_\n" + yaml.safe_dump(preset, sort_keys=False)
+    Path("conf/experiment/planted.yaml").write_text(text)
+    composer = Composer("conf")
+    return make_plan(composer, composer.parse(["experiment=planted", *overrides.split()]))
+
+
+def _outcome(config, seed, value, status, extra):
+    if status == "failed":
+        return Outcome(status, error="it broke")
+    length = -(-config["steps"] // EPISODES)
+    series = {"episode_length": [length] * EPISODES, "episode_return": [value] * EPISODES}
+    updates = int(config["tau"] * (1000 + seed))
+    fields = {"performance": value, "final_performance": value, "updates": updates}
+    fields |= {"samples": updates * config["replay.batch_size"], **extra}
+    return Outcome(status, **fields | {"series": series | extra.get("series", {})})
 
 
 def charts(study, **options):
-    return {chart.name: chart for section in sections(study, **options) for chart in section.charts}
+    return analyse(study, Options(**options)).charts
+
+
+def findings(study):
+    report = analyse(study)
+    return [*report.findings, *(one for section in report.sections for one in section.findings)]
+
+
+def prose(study):
+    report = analyse(study)
+    every = [*report.findings, *(one for section in report.sections for one in section.findings)]
+    notes = [note for section in report.sections for note in section.notes]
+    told = [f"{finding.lead} {finding.text}" for finding in every]
+    return " ".join([report.introduction, *told, *report.cautions, *notes])

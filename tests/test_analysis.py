@@ -1,14 +1,16 @@
 """Findings on studies whose truth is planted, awkward ones included."""
 
 import math
+import re
 
 import numpy as np
 import pytest
-from synthetic import charts, planted, sections
+from synthetic import charts, findings, planted, prose
 
 import replay_study
 from replay_study import UsageError, analysis
 from replay_study.analysis import Options, analyse, designs
+from replay_study.figures.publish import export_chart
 
 FACTORIAL = "tau=1,4 optimizer.lr=1e-4,1e-3,1e-2 replay.batch_size=16,32,64 seeds=20"
 
@@ -17,11 +19,6 @@ def replay_eases_tuning(config, noise):
     """The best learning rate is 0.001, a wrong one costs τ = 1 more, and the batch does nothing."""
     mistuned = abs(math.log10(config["optimizer.lr"]) + 3)
     return -300 + 20 * config["tau"] - mistuned * 240 / config["tau"] + 10 * noise
-
-
-def prose(study):
-    lines = [[f.text for f in s.findings] + s.cautions + s.notes for s in sections(study)]
-    return " ".join(line for some in lines for line in some)
 
 
 def test_planted_effects_are_found():
@@ -91,11 +88,85 @@ def test_bands_are_named_and_right():
     assert "81.6% confidence, n = 30 runs" in drawn["tolerance_mean"].caption
 
 
+def test_a_few_runs_promise_nothing():
+    study = planted("tau=1,4 seeds=3")
+    assert "90%" not in charts(study)["tolerance_mean"].caption
+    (verdict,) = analysis.compare(designs(study)[0]).itertuples()
+    assert max(-verdict.low, verdict.high) < 95  # Well inside the margin, and yet:
+    assert (verdict.verdict, verdict.fragile) == ("undecided", True)
+
+
+def test_every_claim_from_fragile_runs_is_marked():
+    few = planted(FACTORIAL.replace("seeds=20", "seeds=8"), replay_eases_tuning)
+    claims = [finding for finding in findings(few) if finding.is_claim]
+    assert len(claims) >= 7
+    assert all(finding.is_fragile for finding in claims)
+    many = planted("tau=1,4 seeds=100", lambda config, noise: config["tau"] + noise)
+    assert {f.is_fragile for f in findings(many) if f.is_claim} == {False}
+
+
+def test_a_partial_study_says_what_is_missing():
+    study = planted("tau=1,2,4 seeds=6", skip=lambda c, seed: c["tau"] == 4 or seed > c["tau"] + 2)
+    assert "9 of its 18 planned runs missing, and 1 configuration with no run" in prose(study)
+    assert analyse(study).tables["missing"].frame.to_numpy().tolist() == [
+        ["mountain_car", 1, 2],
+        ["mountain_car", 2, 1],
+        ["mountain_car", 4, 6],
+    ]
+
+
+def test_runs_that_cannot_be_repeated_are_named():
+    assert "cannot be repeated" not in prose(planted("study=a seeds=2"))
+    erratic = planted("study=b seeds=2", cell=lambda cell: cell._replace(repeatable=False))
+    assert "Runs on mountain_car cannot be repeated" in prose(erratic)
+
+
+def test_the_score_is_carried_through_every_table_and_verdict():
+    def measures(config, value):
+        evaluations = {"evaluation_step": [500, 1000], "evaluation_return": [0, value + 700]}
+        return {"final_performance": -value, "series": evaluations}
+
+    overrides = "env=acrobot,cart_pole tau=1,4 seeds=10"
+    study = planted(overrides, lambda config, noise: 30 * config["tau"] + noise, extra=measures)
+    for score, base, gain in [
+        ("performance", 30, 90),
+        ("final", -30, -90),
+        ("evaluation", 730, 90),
+    ]:
+        report = analyse(study, Options(score=score))
+        tables = {name: table.frame for name, table in report.tables.items()}
+        assert list(tables["summary"]["mean"]) == pytest.approx([base, base + gain] * 2, abs=2)
+        assert list(tables["frontier"]["performance"][:1]) == pytest.approx([base], abs=2)
+        assert tables["best"]["held_out"][0] == pytest.approx(max(base, base + gain), abs=2)
+        for name in ("comparisons", "effects"):
+            assert list(tables[name]["difference"]) == pytest.approx([gain] * 2, abs=2)
+        assert tables["aggregate"]["difference"][1] == pytest.approx(gain / 5, abs=0.5)
+        assert report.findings[0].lead.endswith("helps." if gain > 0 else "hurts.")
+    with pytest.raises(UsageError, match="no evaluations"):
+        analyse(planted("study=plain"), Options(score="evaluation"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_every_series_that_arrives_is_drawn():
+    def series(config, value):
+        logs = {"step": [1, 2], "mine": [3.0, config["tau"]], "low": [1e300, -1e300 * value]}
+        logs["patchy"] = [1.0, math.inf if value > 0 else 5.0]
+        return {"series": {f"diagnostic_{name}": log for name, log in logs.items()}}
+
+    drawn = charts(planted("tau=1,4 seeds=12", extra=series))
+    assert list(drawn["mine"].table["mine"]) == [3, 1, 3, 4]
+    assert list(drawn["patchy"].table["patchy"]) == [1, 5, 1, 5]
+    assert ["left out" in drawn[name].caption for name in ("mine", "patchy")] == [False, True]
+    assert all(export_chart(drawn[name]).files["png"] for name in ("low", "patchy"))
+
+
 def test_the_baseline_is_the_base_config_or_the_users_choice():
     study = planted("tau=0.5,1,4 optimizer.lr=0.01,0.1 seeds=3")
-    assert [d.label(d.baseline) for d in designs(study)] == ["τ = 1, learning rate = 0.01"]
+    assert [d.grid.label(d.grid.baseline) for d in designs(study)] == [
+        "τ = 1, learning rate = 0.01"
+    ]
     (design,) = designs(study, Options(baseline={"optimizer.lr": 0.1}))
-    assert design.label(design.baseline) == "τ = 1, learning rate = 0.1"
+    assert design.grid.label(design.grid.baseline) == "τ = 1, learning rate = 0.1"
     with pytest.raises(UsageError, match="baseline tau=3"):
         designs(study, Options(baseline={"tau": 3}))
 
@@ -113,7 +184,7 @@ def test_environments_and_numerics_are_never_pooled(monkeypatch):
         monkeypatch.setattr(f"replay_study.{module}.NUMERICS_VERSION", 2)
     parts = designs(planted(overrides))
     assert [design.name for design in parts] == [
-        f"{env}, numerics {version}" for env in ("acrobot", "cart_pole") for version in (1, 2)
+        f"{env}, numerics {version}" for version in (2, 1) for env in ("acrobot", "cart_pole")
     ]
     assert {design.scores.shape for design in parts} == {(2, 5)}
 
@@ -129,7 +200,7 @@ def test_a_one_at_a_time_study_says_why_it_has_no_interactions():
 def test_a_label_names_every_key_that_was_set_differently():
     planted("study=s target=hard target.period=64")
     (design,) = designs(planted("study=s target=burst"))
-    assert design.label(0) == "target rule = burst, target period = 128"
+    assert design.grid.label(0) == "target rule = burst, target period = 128"
 
 
 def test_the_presets_get_the_papers_figures():
@@ -186,7 +257,7 @@ def test_the_presets_get_the_papers_figures():
         (
             "tau=1,4 seeds=5",
             {"score": lambda c, noise: math.nan if noise > 1 else noise},
-            "no finite return",
+            "no finite performance",
         ),
         (
             "target=hard,soft agent.hidden=[8],[8,8] seeds=5",
@@ -200,8 +271,17 @@ def test_awkward_studies(overrides, options, expected):
     study = planted(overrides, **options)
     text = prose(study)
     assert expected in text
-    assert "nan" not in text.split()
-    assert not any(finding.is_claim for section in sections(study) for finding in section.findings)
+    assert not re.search(r"\b(nan|inf|None)\b", text)
+    assert not any(finding.is_claim for finding in findings(study))
+    assert_counts_and_means_are_the_runs(study)
+
+
+def assert_counts_and_means_are_the_runs(study):
+    for design in designs(study):
+        scores = study.runs.groupby("config_id")["performance"].agg(["count", "mean"])
+        np.testing.assert_allclose(
+            analysis.summarise(design)[["n", "mean"]], scores.loc[design.ids], atol=1e-12
+        )
 
 
 def test_a_study_without_a_result_says_so():

@@ -5,10 +5,16 @@ A rate passes if it is within three standard errors of its promise.
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from replay_study.statistics import comparisons, intervals, selection, variance
+from replay_study.analysis import Options
+from replay_study.analysis.effects import find_effects
+from replay_study.analysis.grid import Grid
+from replay_study.analysis.scores import ScoredGrid
+from replay_study.statistics import aggregates, comparisons, intervals, selection, variance
 
 SEEDS = 30
+ENVIRONMENTS = [(-1, 0.5), (0, 1), (1, 2)]
 NOISES = {  # Each has mean 0 and variance 1.
     "normal": lambda rng, shape: rng.normal(size=shape),
     "skewed": lambda rng, shape: 1 - rng.exponential(size=shape),
@@ -18,10 +24,25 @@ NOISES = {  # Each has mean 0 and variance 1.
 }
 
 
+MOST_MARKED = {
+    "normal": {30: 0.05, 15: 0.25},
+    "skewed": {30: 0.8, 15: 0.9},
+    "two_peaked": {30: 0.8, 15: 0.9},
+}
+"""By the number of runs. A warning on every configuration would say nothing."""
+MOST_MISSED = 0.08
+"""Of all intervals, marked or not."""
+
+
 @pytest.fixture(params=NOISES)
 def noise(request):
     rng = np.random.default_rng(0)
-    return lambda *shape: NOISES[request.param](rng, (*shape, SEEDS))
+
+    def draw(*shape, seeds=SEEDS):
+        return NOISES[request.param](rng, (*shape, seeds))
+
+    draw.most_marked = MOST_MARKED[request.param]
+    return draw
 
 
 def assert_rare(events, rate=0.05):
@@ -29,11 +50,13 @@ def assert_rare(events, rate=0.05):
     assert np.mean(events) <= rate + 3 * np.sqrt(rate * (1 - rate) / len(events))
 
 
-def assert_covered_or_marked(missed, scores):
+def assert_covered_or_marked(missed, scores, noise):
     """The report warns of an interval if any configuration behind it is fragile."""
-    print(f"missed {np.mean(missed):.3f}, and unmarked", end=" ")
-    is_marked = intervals.is_fragile(scores).reshape(len(missed), -1).any(axis=1)
-    assert_rare(np.array(missed) & ~is_marked)
+    is_fragile = intervals.is_fragile(scores)
+    print(f"marked {is_fragile.mean():.3f}")
+    assert is_fragile.mean() <= noise.most_marked[np.shape(scores)[-1]]
+    assert_rare(missed, MOST_MISSED)
+    assert_rare(np.array(missed) & ~is_fragile.reshape(len(missed), -1).any(axis=1))
 
 
 def misses(interval, truth):
@@ -43,7 +66,9 @@ def misses(interval, truth):
 @pytest.mark.parametrize("method", ["t", "bootstrap"])
 def test_a_mean_is_covered_or_marked_fragile(noise, method):
     scores = noise(4000)
-    assert_covered_or_marked(misses(intervals.mean_interval(scores, method=method), 0), scores)
+    assert_covered_or_marked(
+        misses(intervals.mean_interval(scores, method=method), 0), scores, noise
+    )
 
 
 def test_paired_differences_hold_together(noise):
@@ -62,7 +87,7 @@ def test_the_probability_of_improvement(noise):
 def test_the_ratio_of_spreads(noise):
     pairs = noise(1000, 2)
     assert_covered_or_marked(
-        [misses(comparisons.spread_ratio(a / 2, b), 0.5) for a, b in pairs], pairs
+        [misses(comparisons.spread_ratio(a / 2, b), 0.5) for a, b in pairs], pairs, noise
     )
 
 
@@ -74,7 +99,7 @@ def test_the_best_of_equals_is_not_flattered_or_crowned(noise):
     held_out = [
         selection.split_seeds(s[row])[1] for s, (row, _) in zip(studies, picks, strict=True)
     ]
-    assert_covered_or_marked([misses(score, 0) for _, score in picks], held_out)
+    assert_covered_or_marked([misses(score, 0) for _, score in picks], held_out, noise)
     leads = [selection.lead_over_rivals(s[:3], s[:3].mean(axis=1).argmax()) for s in studies]
     assert_rare([(lead.low > 0).all() for lead in leads])
 
@@ -99,5 +124,66 @@ def test_planted_effects_are_found_and_their_shares_covered(noise):
     assert all(shares[0,].is_found and shares[0, 1].is_found for shares in results)
     for source, truth in {(0,): 4 / 9, (0, 1): 1 / 9, "seed": 4 / 9}.items():
         assert_covered_or_marked(
-            [misses(shares[source].share, truth) for shares in results], studies
+            [misses(shares[source].share, truth) for shares in results], studies, noise
         )
+
+
+def environments(noise, *shape, seeds=20):
+    """Three of them, of unequal level and spread."""
+    return [level + spread * noise(*shape, seeds=seeds) for level, spread in ENVIRONMENTS]
+
+
+def test_aggregates_are_covered(noise):
+    true_iqm = stats.trim_mean(np.concatenate(environments(noise, seeds=10**6)), 0.25)
+    studies = environments(noise, 1000)
+    assert_rare(misses(aggregates.aggregate_mean(studies), 0))
+    assert_rare(misses(aggregates.aggregate_iqm(studies), true_iqm))
+    true_share = np.mean(np.concatenate(environments(noise, seeds=10**6)) > 0)
+    assert_rare(misses(aggregates.performance_profile(studies, np.zeros(1)), true_share))
+
+
+def test_aggregate_differences_and_the_price_are_covered(noise):
+    studies = np.stack(environments(noise, 500, 5), axis=1)
+    assert_rare([misses(aggregates.aggregate_differences(s, 0), 0).any() for s in studies])
+    assert_rare([misses(aggregates.price_of_one_setting(s)[2], 0) for s in studies])
+
+
+def test_variants_of_one_environment_are_not_counted_twice(noise):
+    scores = noise(2, seeds=20)
+    twice = aggregates.aggregate_mean([scores, scores], families=[0, 0])
+    np.testing.assert_allclose(twice, aggregates.aggregate_mean([scores]))
+
+
+def test_noise_gives_the_first_screen_no_effect_and_no_dependence(noise):
+    configs = [{"tau": tau, "lr": lr} for tau in (1, 4, 8) for lr in (1, 2, 3)]
+    grid, gains = Grid(configs, range(9), []), np.array([[c["tau"] + c["lr"]] for c in configs])
+    studies = noise(300, 9, seeds=10)
+    flat = [find_effects(ScoredGrid(grid, s, 0, Options(), [])) for s in studies]
+    assert_rare([any(e.whole.verdict != "undecided" for e in effects) for effects in flat])
+    additive = [find_effects(ScoredGrid(grid, s + gains, 0, Options(), [])) for s in studies]
+    assert_rare([any(e.dependences for e in effects) for effects in additive])
+
+
+def run_until_decided(differences, rounds, confidence, margin):
+    """(studies, comparisons, seeds) gives each comparison's interval and verdict as it stopped."""
+    level = intervals.simultaneous(differences.shape[1], confidence)
+    bounds = np.zeros((3, *differences.shape[:2]))
+    verdicts = np.full(differences.shape[:2], "undecided", object)
+    for seeds in rounds:
+        is_open = verdicts == "undecided"
+        found = intervals.mean_interval(differences[is_open][:, :seeds], level)
+        bounds[:, is_open], verdicts[is_open] = found, comparisons.verdicts(found, margin, seeds)
+    return intervals.Interval(*bounds), verdicts
+
+
+@pytest.mark.parametrize("truth", [[0], [0, 0, 0, 0], [0, 0.5, -1, 0.6]], ids=str)
+def test_running_until_decided_keeps_the_error_rate(noise, truth):
+    rounds, margin, truth = [10, 20, 40, 80], 0.6, np.array(truth)
+    runs = noise(4000, 1 + len(truth), seeds=80)
+    differences = runs[:, 1:] + truth[:, None] - runs[:, :1]
+    found, verdicts = run_until_decided(differences, rounds, intervals.over_rounds(4), margin)
+    assert_rare(misses(found, truth).any(axis=1))
+    assert np.mean(verdicts == "undecided") < 0.5  # Else never deciding would pass.
+    careless, _ = run_until_decided(differences, rounds, 0.95, margin)
+    print(f"without the correction {misses(careless, truth).any(axis=1).mean():.3f}")
+    assert misses(careless, truth).any(axis=1).mean() > 0.06

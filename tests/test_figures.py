@@ -1,21 +1,26 @@
-"""Figures, exported tables and the report, through the real command and in a real browser."""
+"""Figures, exported tables and figures for a paper, from Python and through the real command."""
 
-import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
+from PIL import Image
 from support import command
 from synthetic import charts, planted
 
-from replay_study.analysis import analyse
+from replay_study import UsageError
 from replay_study.analysis.content import Chart
-from replay_study.figures import style, tables
+from replay_study.figures import paper, style, tables
 from replay_study.figures.draw import draw
-from replay_study.figures.publish import publish, render_chart
+from replay_study.figures.publish import export_chart
 
-NAME = "<b>$x_1=y$"
-FAULTS = ["=1+1", "$\\nope$", "_<img/src=x/onerror=alert(1)>"]
+TWO = "env=acrobot,cart_pole tau=1,4,8 optimizer.lr=1e-3,1e-2 seeds=4 study=s"
+
+
+def gains(config, noise):
+    return 10 * config["tau"] - 300 * (config["env"] == "acrobot")
 
 
 def figures(folder, *arguments, **options):
@@ -44,12 +49,83 @@ def test_the_command_draws_what_is_out_of_date(tmp_path):
     compared = pd.read_csv(folder / "tables/comparisons.csv")
     assert compared[["tau", "n"]].to_numpy().tolist() == [[1, 6]]
     assert (folder / "mine.txt").exists()
+    assert all("mountain" in file.read_text() for file in folder.glob("tables/*"))
+    assert all(set(pd.read_csv(f)["environment"]) == {"mountain_car"} for f in folder.glob("*.csv"))
+    made = Path("multirun/s/report.html").read_text().partition('id="provenance"')[2]
+    for fact in ("--baseline=tau=4", "--interval=bootstrap", "scipy 1.", "pandas ", "steps=1000"):
+        assert fact in made
 
 
 def test_mistakes_are_named(tmp_path):
     assert figures(tmp_path, status=2).startswith("error: multirun holds no study")
     planted("tau=1,4")
     assert "taus: the study has no such key" in figures(tmp_path, "--baseline=taus=1", status=2)
+    assert "--width needs --output FILE" in figures(tmp_path, "--width=3", status=2)
+    assert "should end in .pdf" in figures(tmp_path, "--output=a.doc", status=2)
+
+
+def test_a_figure_for_a_paper():
+    figure = paper.figure(
+        planted(TWO, gains),
+        width=3.25,
+        where={"environment": "cart_pole", "optimizer.lr": 1e-2},
+        lines={"_More $replay$": {"tau": 8}, "DQN": {"tau": 1}},
+        colours={"DQN": "black"},
+        smooth=200,
+        caption=False,
+    )
+    (axes,), (legend,) = figure.axes, figure.legends
+    assert (figure.get_figwidth(), axes.get_title(), figure.texts) == (3.25, "cart_pole", [])
+    assert [text.get_text().strip() for text in legend.get_texts()] == ["_More $replay$", "DQN"]
+    np.testing.assert_allclose([line.get_ydata()[-1] for line in axes.lines], [80, 10])
+    assert to_hex(axes.lines[1].get_color()) == "#000000"
+    assert "mean of the last 200 steps" in axes.get_ylabel()
+    figure.savefig("mine.pdf")
+    assert b"/Type3" not in Path("mine.pdf").read_bytes()  # Conferences refuse those fonts.
+
+
+def test_smoothing_is_a_trailing_mean():
+    ramp = {"series": {"episode_return": np.arange(20.0)}}
+    table = charts(planted("seeds=2", extra=lambda *_: ramp), smooth=200)["learning_curves"].table
+    expected = pd.Series(np.arange(20.0).repeat(50)).rolling(200, min_periods=1).mean()
+    np.testing.assert_allclose(table["return"], expected[table["step"] - 1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"name": "curves"}, "no such figure. These runs give learning_curves"),
+        ({"lines": {"a": {"tau": 3}}}, "line a: tau=3"),
+        ({"lines": {"a": {"tau": 1}, "b": {"tau": [1, 4]}}}, "lines a and b hold the same runs"),
+        ({"where": {"environment": "pong"}}, "where environment=pong"),
+        ({"colours": ["red"]}, "the figure needs 2, and got 1"),
+        ({"colours": ["red", "bleu"]}, "bleu is not a colour"),
+        ({"width": 240}, "from 1.5 to 50 inches"),
+        ({"name": "performance_by_tau", "smooth": 10}, "smooth applies to curves"),
+    ],
+)
+def test_mistakes_in_a_figure_are_named(options, message):
+    with pytest.raises(UsageError, match=message):
+        paper.figure(planted("tau=1,4 seeds=2"), **options)
+
+
+def test_a_figure_and_a_table_from_the_command_line(tmp_path):
+    planted(TWO, gains)
+    lines = ["--line", "DQN", "tau=1", "--line", "More & more", "tau=8"]
+    chosen = ["multirun/s", "--where", "optimizer.lr=1e-3", *lines]
+    figures(tmp_path, *chosen, "--width=4", "--colour=red", "--colour=blue", "--output=out/a.png")
+    image = Image.open("out/a.png").convert("RGB")
+    assert image.width == 4 * 300
+    assert {(255, 0, 0), (0, 0, 255)} < {colour for _, colour in image.getcolors(10**6)}
+    figures(tmp_path, *chosen, "--output=out/a.tex")
+    assert Path("out/a.tex").read_text().splitlines()[2:6] == [
+        r"arm & acrobot & cart\_pole & all, normalised \\",
+        r"\midrule",
+        r"DQN & $-$290.0 ($-$290.0 to $-$290.0) & 10.0 (10.0 to 10.0) & 22.0 (22.0 to 22.0) \\",
+        r"More \& more & $-$220.0 ($-$220.0 to $-$220.0) & 80.0 (80.0 to 80.0) & "
+        r"36.0 (36.0 to 36.0) \\",
+    ]
+    assert not Path("multirun/s/report.html").exists()
 
 
 def test_text_stays_text_in_every_table():
@@ -78,7 +154,8 @@ def test_text_stays_text_in_every_table():
 )
 def test_geometric_grids_get_log_axes(values, scale):
     table = pd.DataFrame({"k": pd.Series(values, dtype=object), "y": 1.0, "low": 0.0, "high": 2.0})
-    assert draw(Chart("", "points", "", "", table, "k", "y")).axes[0].get_xscale() == scale
+    chart = Chart("", "points", "", "", table.assign(environment="e"), "k", "y")
+    assert draw(chart).figure.axes[0].get_xscale() == scale
 
 
 def test_a_tau_keeps_its_colour():
@@ -98,54 +175,17 @@ def test_keys_that_change_together_are_named_together():
         ),
     )
     by_name = charts(study)
-    legend = draw(by_name["sensitivity_optimizer.lr"]).axes[0].get_legend()
-    assert legend.get_title().get_text() == "agent.loss,\ntarget unit"
-    assert [text.get_text() for text in legend.get_texts()] == [" huber, update", " mse, step"]
-    assert [axes.get_title() for axes in draw(by_name["curves_by_optimizer.lr"]).axes] == [
-        "agent.loss = huber\ntarget unit = update",
-        "agent.loss = mse\ntarget unit = step",
-    ]
+    (legend,) = draw(by_name["sensitivity_optimizer.lr"]).figure.legends
+    names = ["agent.loss = huber, target unit = update", "agent.loss = mse, target unit = step"]
+    assert [text.get_text().strip() for text in legend.get_texts()] == names
+    titles = [axes.get_title() for axes in draw(by_name["curves_by_optimizer.lr"]).figure.axes]
+    assert [title.replace("\n", ", ") for title in titles] == [f"mountain_car, {n}" for n in names]
 
 
 @pytest.mark.parametrize("overrides", ["", "agent.reset.period=null,10 agent.hidden=[8],[8,8]"])
 @pytest.mark.filterwarnings("error")
 def test_single_identical_runs_can_be_drawn(overrides):
-    (part,) = analyse(planted(overrides, score=lambda config, noise: 7.0))
-    kinds = {chart.kind: chart for section in part.sections for chart in section.charts}
-    assert all(render_chart(chart, "png")[0].startswith(b"\x89PNG") for chart in kinds.values())
+    drawn = charts(planted(overrides, score=lambda config, noise: 7.0))
+    kinds = {chart.kind: chart for chart in drawn.values()}
+    assert all(export_chart(chart).files["png"].startswith(b"\x89PNG") for chart in kinds.values())
     assert len(kinds) >= 2
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_report_in_a_browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    faults = ",".join(f"'{fault}'" for fault in FAULTS)
-    overrides = (
-        f"env=gymnasium env.id=toys:Faulty-v0 env.kwargs.fault={faults} seeds=5 study='{NAME}'"
-    )
-    means = dict(zip(FAULTS, [-1000, 30, 200], strict=True))
-    report = publish(
-        planted(overrides, lambda config, noise: means[config["env.kwargs.fault"]] + noise)
-    )[-1]
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        surprises = []
-        page.on(
-            "request", lambda request: request.url.startswith("http") and surprises.append(request)
-        )
-        for event in ("pageerror", "dialog"):
-            page.on(event, lambda surprise: surprises.append(surprise))
-        page.goto(report.as_uri())
-        assert page.inner_text("h1") == NAME
-        assert f"{FAULTS[2]} beats every rival" in page.inner_text(".findings")
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
-        assert page.locator("img").count() == len(list(report.parent.glob("figures/*.png")))
-
-        summary = page.locator("table").first
-        for expected in (FAULTS, FAULTS[::-1]):
-            summary.get_by_role("button", name="mean", exact=True).click()
-            assert summary.locator("tbody td:first-child").all_inner_texts() == expected
-        for width in (1280, 375):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert not surprises

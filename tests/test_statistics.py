@@ -77,22 +77,14 @@ def test_verdicts():
     bounds = intervals.Interval(
         None, np.array([1, -9, -2, -2, np.nan]), np.array([9, -1, 2, 9, np.nan])
     )
-    assert list(comparisons.verdicts(bounds, 5)) == [
+    assert list(comparisons.verdicts(bounds, 5, seeds=10)) == [
         "better",
         "worse",
         "equivalent",
         "undecided",
         "undecided",
     ]
-
-
-def test_the_seeds_needed_give_the_promised_power():
-    rng = np.random.default_rng(0)
-    needed = int(
-        comparisons.seeds_needed(stats.zscore(rng.normal(size=10), ddof=1) + 0.3, margin=0)
-    )
-    settled = intervals.mean_interval(rng.normal(0.3, 1, (4000, needed))).low > 0
-    assert settled.mean() == pytest.approx(0.8, abs=0.025)
+    assert comparisons.verdicts(bounds, 5, seeds=9)[2] == "undecided"
 
 
 def test_the_best_is_scored_on_other_seeds():
@@ -117,6 +109,14 @@ def test_variance_shares_of_a_noiseless_grid():
     assert shares == pytest.approx({(0,): 0.4, (1,): 0, (0, 1): 0.6, "seed": 0})
 
 
+@given(st.integers(0, 999), st.integers(3, 6))
+def test_shares_of_variance_are_shares(seed, seeds):
+    scores = np.random.default_rng(seed).normal(size=(2, 3, seeds))
+    shares = [share for _, share, _ in variance.variance_shares(scores)]
+    assert all(0 <= low <= estimate <= high <= 1 for estimate, low, high in shares)
+    assert sum(share.estimate for share in shares) == pytest.approx(1)
+
+
 @given(samples, samples)
 def test_the_frontier_holds_exactly_the_undominated(costs, means):
     points = list(zip(costs, means, strict=False))
@@ -131,6 +131,9 @@ def test_curves(returns):
     lengths = np.ceil(returns * 3).astype(int)
     by_step, steps = np.repeat(returns, lengths), np.arange(lengths.sum()) + 1
     np.testing.assert_array_equal(curves.returns_at(lengths, returns, steps), by_step)
+    starts = np.maximum(steps - 5, 0)
+    smooth = pd.Series(by_step).rolling(5, min_periods=1).mean()
+    np.testing.assert_allclose(curves.mean_between(lengths, returns, starts, steps), smooth)
     turns = curves.turning_steps([lengths], len(steps))
     assert set(curves.returns_at(lengths, returns, turns)) == set(returns)
     rolling = pd.Series(returns).rolling

@@ -13,7 +13,7 @@ from docs.scripts import study_1, study_2
 from docs.scripts.blocks import DOCS, fill
 from replay_study.analysis import Options, analyse
 from replay_study.analysis.content import Chart
-from replay_study.figures.publish import render_chart
+from replay_study.figures.publish import export_chart
 from replay_study.figures.tables import to_csv, to_markdown
 from replay_study.store.study import Study
 
@@ -104,7 +104,7 @@ def _export(name: str, study: Study) -> str:
     shown = ""
     for chart in (charts[wanted] for wanted in source.charts if wanted in charts):
         file = f"figures/{name}-{chart.name}.png"
-        image = Image.open(io.BytesIO(render_chart(chart, "png")[0]))
+        image = Image.open(io.BytesIO(export_chart(chart).files["png"]))
         image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
             DOCS / file, optimize=True
         )
@@ -113,8 +113,7 @@ def _export(name: str, study: Study) -> str:
 
 
 def _charts(study: Study, source: Source) -> dict[str, Chart]:
-    (part,) = analyse(study, Options(baseline=source.baseline or {}))
-    return {chart.name: chart for section in part.sections for chart in section.charts}
+    return analyse(study, Options(baseline=source.baseline or {})).charts
 
 
 def _run_counts(names: list[str], studies: dict[str, Study]) -> str:

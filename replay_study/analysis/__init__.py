@@ -1,49 +1,32 @@
 """From a study to findings, tables and the data of figures. Nothing here draws or writes."""
 
-from replay_study.analysis.best import best_section, contenders
-from replay_study.analysis.comparison import compare, comparison_section
-from replay_study.analysis.compute import compute_section, frontier
-from replay_study.analysis.content import Part
-from replay_study.analysis.design import Design, Options, designs
-from replay_study.analysis.diagnostics import diagnostics_section
-from replay_study.analysis.interactions import interaction_section, variance_table
-from replay_study.analysis.learning import learning_section
-from replay_study.analysis.sensitivity import sensitivity_section, sensitivity_table
-from replay_study.analysis.summary import summarise, summary_section
-from replay_study.store.study import Study
+from replay_study.analysis.across import aggregate, price_table
+from replay_study.analysis.best import contenders
+from replay_study.analysis.comparison import compare
+from replay_study.analysis.compute import frontier
+from replay_study.analysis.design import Design, designs
+from replay_study.analysis.effects import effects_table
+from replay_study.analysis.interactions import variance_table
+from replay_study.analysis.options import Options
+from replay_study.analysis.report import analyse
+from replay_study.analysis.sensitivity import sensitivity_table
+from replay_study.analysis.suite import Suite, suite_of
+from replay_study.analysis.summary import summarise
 
 __all__ = [
     "Design",
     "Options",
+    "Suite",
+    "aggregate",
     "analyse",
     "compare",
     "contenders",
     "designs",
+    "effects_table",
     "frontier",
+    "price_table",
     "sensitivity_table",
+    "suite_of",
     "summarise",
     "variance_table",
 ]
-
-SECTIONS = (
-    summary_section,
-    comparison_section,
-    best_section,
-    learning_section,
-    sensitivity_section,
-    interaction_section,
-    compute_section,
-    diagnostics_section,
-)
-
-
-def analyse(study: Study, options: Options | None = None) -> list[Part]:
-    """Every section that applies, for each task in the study."""
-    parts = []
-    for design in designs(study, options):
-        makers = SECTIONS if len(design.scored) else [summary_section]
-        sections = [section for make in makers if (section := make(design))]
-        for chart in (chart for section in sections for chart in section.charts):
-            chart.tied = design.tied
-        parts.append(Part(design.name, sections))
-    return parts

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Finding, Section, Table, key_name
+from replay_study.analysis.content import Finding, Section, Table
 from replay_study.analysis.design import Design
+from replay_study.analysis.names import key_name
 from replay_study.messages.wording import count, listing, with_interval
 from replay_study.statistics.intervals import is_fragile, mean_interval
 from replay_study.statistics.selection import (
@@ -22,13 +23,13 @@ def contenders(design: Design) -> pd.DataFrame:
     `chosen` marks the one that half the seeds pick, and `held_out` is the mean on the other half.
     `edge` names the keys in which a configuration has the grid's lowest or highest value.
     """
-    rows, scores = design.block(design.scored)
+    rows, scores = design.block(design.grid.rows)
     chance, chosen = chance_of_best(scores), np.arange(len(rows)) == held_out_best(scores)[0]
     kept = (chance > 0) | chosen
     scoring = split_seeds(scores[kept])[1]
-    held_out = mean_interval(scoring)
+    held_out = mean_interval(scoring, design.confidence)
     edges = _edges(design)
-    table = design.settings(rows[kept]).assign(
+    table = design.grid.settings(rows[kept]).assign(
         chance_of_best=chance[kept],
         chosen=chosen[kept],
         held_out=held_out.estimate,
@@ -37,7 +38,11 @@ def contenders(design: Design) -> pd.DataFrame:
         fragile=is_fragile(scoring),
         edge=[
             listing(
-                [key_name(key) for key, ends in edges.items() if design.configs[row][key] in ends]
+                [
+                    key_name(key)
+                    for key, ends in edges.items()
+                    if design.grid.configs[row][key] in ends
+                ]
             )
             for row in rows[kept]
         ],
@@ -46,37 +51,42 @@ def contenders(design: Design) -> pd.DataFrame:
 
 
 def best_section(design: Design) -> Section | None:
-    if len(design.scored) < 2:
+    if len(design.grid.rows) < 2:
         return None
-    section, block = Section("The best configuration"), design.block(design.scored)
+    section, block = Section("The best configuration"), design.block(design.grid.rows)
     if block.seeds < FEWEST_SEEDS or len(block.rows) < 2:
         section.notes.append(f"Choosing and scoring apart needs {FEWEST_SEEDS} shared seeds.")
         return section
-    if left_out := len(design.scored) - len(block.rows):
-        section.cautions.append(
+    if left_out := len(design.grid.rows) - len(block.rows):
+        section.notes.append(
             f"The search for the best leaves out {count(left_out, 'configuration')} "
             "with missing seeds."
         )
     table = contenders(design)
     row, pick = next(table[table["chosen"]].iterrows())
     choice = (
-        f"Half the seeds choose {design.label(row)}, which scores "
+        f"On half the seeds, {design.grid.label(row)} does best. It scores "
         f"{with_interval(pick['held_out'], pick['low'], pick['high'])} on the other "
         f"{block.seeds // 2}. Its chance of being best is {pick['chance_of_best']:.0%}."
     )
     if pick["edge"]:
         choice += f" It is on the grid's edge in {pick['edge']}, so a better value may lie beyond."
-    section.findings.append(Finding(choice))
+    section.findings.append(Finding(choice, is_fragile=bool(pick["fragile"])))
     leader = int(block.scores.mean(axis=1).argmax())
-    lead = lead_over_rivals(block.scores, leader)
+    lead = lead_over_rivals(block.scores, leader, design.confidence)
     closest = int(lead.low.argmin())
-    name, gap = design.label(block.rows[leader]), with_interval(*(part[closest] for part in lead))
+    name, gap = (
+        design.grid.label(block.rows[leader]),
+        with_interval(*(part[closest] for part in lead)),
+    )
     if lead.low[closest] > 0:
-        section.findings.append(Finding(f"{name} beats every rival, the closest by {gap}.", True))
+        leads = block.scores[leader] - np.delete(block.scores, leader, axis=0)
+        text = f"{name} beats every rival, the closest by {gap}."
+        section.findings.append(Finding(text, True, bool(is_fragile(leads).any())))
     else:
         section.findings.append(
             Finding(
-                f"None is shown to be best. Over all seeds {name} leads, "
+                f"No configuration is shown to be the best. Over all seeds {name} leads, "
                 f"but its lead over one rival is {gap}."
             )
         )
@@ -92,9 +102,11 @@ def best_section(design: Design) -> Section | None:
 def _edges(design: Design) -> dict[str, tuple[float, float]]:
     """The lowest and highest value of each numeric key."""
     edges = {}
-    for key in design.factors:
+    for key in design.grid.factors:
         numbers = [
-            value for value in design.levels(key, design.scored) if type(value) in (int, float)
+            value
+            for value in design.grid.levels(key, design.grid.rows)
+            if type(value) in (int, float)
         ]
         if len(numbers) > 1:
             edges[key] = numbers[0], numbers[-1]

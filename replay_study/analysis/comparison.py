@@ -1,6 +1,5 @@
 """Each configuration against the baseline."""
 
-import numpy as np
 import pandas as pd
 
 from replay_study.analysis.content import Chart, Finding, Section, Table
@@ -9,55 +8,48 @@ from replay_study.messages.wording import count, listing, number, with_interval
 from replay_study.statistics.comparisons import (
     paired_differences,
     probability_of_improvement,
-    seeds_needed,
     verdicts,
 )
-from replay_study.statistics.intervals import is_fragile, moments, simultaneous
+from replay_study.statistics.intervals import FEW_RUNS, is_fragile, moments
 
 MOST_BARS = 24
-MOST_NAMED = 5
 
 
 def compare(design: Design) -> pd.DataFrame:
     """A row per other configuration, indexed as in `summarise`.
 
     `low` and `high` bound the paired difference, and hold for all rows together at 95%.
-    `p_improve` is the chance of beating the baseline on a new seed. `seeds_needed`, for an
-    undecided row, is how many seeds in all would probably settle it.
+    `p_improve` is the chance of beating the baseline on a new seed.
     """
-    rows = design.scored[design.scored != design.baseline]
-    scores, baseline = design.scores[rows], design.scores[design.baseline]
+    grid = design.grid
+    rows = [row for row in grid.rows if row != grid.baseline]
+    scores, baseline = design.scores[rows], design.scores[grid.baseline]
     differences = scores - baseline
-    difference, chance = (
-        paired_differences(scores, baseline),
-        probability_of_improvement(differences),
-    )
-    verdict = verdicts(difference, design.margin)
-    needed = seeds_needed(differences, design.margin, simultaneous(len(rows)))
-    table = design.settings(rows).assign(
-        n=moments(differences).n,
+    difference = paired_differences(scores, baseline, design.confidence)
+    chance = probability_of_improvement(differences, design.confidence)
+    seeds = moments(differences).n
+    table = grid.settings(rows).assign(
+        n=seeds,
         difference=difference.estimate,
         low=difference.low,
         high=difference.high,
-        verdict=verdict,
+        verdict=verdicts(difference, design.margin, seeds),
         fragile=is_fragile(differences),
         p_improve=chance.estimate,
         p_low=chance.low,
         p_high=chance.high,
-        seeds_needed=pd.array(np.where(verdict == "undecided", needed, np.nan), "Int64"),
     )
     return table.set_axis(rows)
 
 
 def comparison_section(design: Design) -> Section | None:
-    if len(design.scored) < 2:
+    if len(design.grid.rows) < 2:
         return None
     table = compare(design)
-    baseline = design.label(design.baseline)
     caption = (
-        f"Paired differences from {baseline}. Their intervals hold together at 95%. Equivalent "
-        f"means within ±{number(design.margin)}. p_improve is the chance of winning on a new "
-        "seed. Seeds needed gives an 80% chance of a verdict, if what was seen so far is true."
+        f"Paired differences in {design.measure} from {design.grid.label(design.grid.baseline)}. "
+        "Their intervals hold together at 95%. The chance of winning on a new seed is p improve. "
+        f"Equivalent means within ±{number(design.margin)}, on {FEW_RUNS} seeds or more."
     )
     ranked = table.sort_values("difference", ascending=False)
     shown = ranked if len(table) > MOST_BARS else table
@@ -75,50 +67,43 @@ def comparison_section(design: Design) -> Section | None:
 
 def _findings(design: Design, table: pd.DataFrame) -> list[Finding]:
     findings = []
-    groups = {verdict: table[table["verdict"] == verdict] for verdict in ("better", "worse")}
-    for verdict, group in groups.items():
+    for verdict, bound in {"better": "low", "worse": "high"}.items():
+        group = table[table["verdict"] == verdict]
         if group.empty:
             continue
-        clearest = group.sort_values("low" if verdict == "better" else "high", key=abs).iloc[::-1]
-        named = group if len(group) <= MOST_NAMED else clearest.head(1)
-        cases = "; ".join(_case(design, row, values) for row, values in named.iterrows())
-        lead = f"{len(group):,} of {count(len(table), 'other configuration')}"
-        verb = "does" if len(group) == 1 else "do"
-        joint = ": " if len(named) == len(group) else ". The clearest is "
-        findings.append(Finding(f"{lead} {verb} {verdict} than the baseline{joint}{cases}.", True))
-    rest = []
-    if equivalent := int((table["verdict"] == "equivalent").sum()):
-        rest.append(f"{equivalent:,} equivalent to it, within ±{number(design.margin)}")
-    if len(undecided := table[table["verdict"] == "undecided"]):
-        needed = undecided["seeds_needed"].dropna()
-        hope = f" (about {needed.min():,} seeds would settle the nearest)" if len(needed) else ""
-        rest.append(f"{len(undecided):,} undecided{hope}")
+        row = group[bound].abs().idxmax()
+        size, *bounds = group.loc[row, ["difference", "low", "high"]].abs()
+        verb, joint = ("does", "It is") if len(group) == 1 else ("do", "The clearest is")
+        text = (
+            f"{len(group):,} of {count(len(table), 'other configuration')} {verb} {verdict} than "
+            f"the baseline. {joint} {design.grid.label(row)}, by "
+            f"{with_interval(size, *sorted(bounds))}."
+        )
+        findings.append(Finding(text, True, bool(group["fragile"].any())))
+    rest, equivalent = [], table[table["verdict"] == "equivalent"]
+    if len(equivalent):
+        rest.append(f"{len(equivalent):,} equivalent to it, within ±{number(design.margin)}")
+    if undecided := int((table["verdict"] == "undecided").sum()):
+        rest.append(f"{undecided:,} undecided")
     if rest:
-        findings.append(Finding(f"Comparison with the baseline leaves {listing(rest)}."))
+        text = f"Comparison with the baseline leaves {listing(rest)}."
+        findings.append(Finding(text, False, bool(equivalent["fragile"].any())))
     return findings
 
 
-def _case(design: Design, row: int, values: pd.Series) -> str:
-    size = with_interval(abs(values["difference"]), *sorted(values[["low", "high"]].abs()))
-    return f"{_change(design, row)}, by {size}"
-
-
-def _change(design: Design, row: int) -> str:
-    base, config = design.configs[design.baseline], design.configs[row]
-    return design.label(row, [key for key in design.factors if config[key] != base[key]])
-
-
 def _chart(design: Design, table: pd.DataFrame) -> Chart:
-    shown, half = table, MOST_BARS // 2
+    grid, shown, half = design.grid, table, MOST_BARS // 2
     caption = (
         f"Bars: paired t intervals that hold together at 95%, n = {table['n'].min()}"
         f"{' or more' * int(table['n'].nunique() > 1)} seeds. "
-        f"The baseline is {design.label(design.baseline)}."
+        f"The baseline is {grid.label(grid.baseline)}."
     )
     if len(table) > MOST_BARS:
         shown = pd.concat([table.head(half), table.tail(half)])
         caption += f" These are the {half} highest and lowest of {len(table):,}."
-    labels = [_change(design, row) for row in shown.index]
+    labels = [grid.label(row) for row in shown.index]
     shown = shown[["difference", "low", "high", "n"]].assign(configuration=labels)
-    title = "Performance against the baseline"
-    return Chart("comparisons", "bars", title, caption, shown, "configuration", "difference")
+    title = f"{design.measure.capitalize()} against the baseline"
+    return Chart(
+        "comparisons", "bars", title, caption, shown, "configuration", "difference", is_extra=True
+    )

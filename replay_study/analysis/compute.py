@@ -5,7 +5,8 @@ import pandas as pd
 
 from replay_study.analysis.content import Chart, Section, Table
 from replay_study.analysis.design import Design
-from replay_study.statistics.intervals import Array, mean_interval, moments
+from replay_study.analysis.names import ARM
+from replay_study.statistics.intervals import Array, is_fragile, mean_interval, moments
 from replay_study.statistics.selection import FEWEST_SEEDS, efficient_frontier, split_seeds
 
 COST = "transitions replayed"
@@ -14,20 +15,21 @@ COST = "transitions replayed"
 def frontier(design: Design) -> pd.DataFrame:
     """A row per configuration with the shared seeds, cheapest first, indexed as in `summarise`.
 
-    Half the seeds decide which are `efficient`, and `performance` is the mean on the other half.
+    Half the seeds decide which are `efficient`, and `performance` is the mean score of the others.
     With fewer than four seeds, all of them do both.
     """
-    rows, scores = design.block(design.scored)
+    rows, scores = design.block(design.grid.rows)
     costs = _costs(design)[rows]
     choosing, scoring = split_seeds(scores) if scores.shape[1] >= FEWEST_SEEDS else (scores, scores)
-    mean, low, high = mean_interval(scoring)
+    mean, low, high = mean_interval(scoring, design.confidence)
     is_efficient = np.isin(np.arange(len(rows)), efficient_frontier(costs, choosing.mean(axis=1)))
-    table = design.settings(rows).assign(
+    table = design.grid.settings(rows).assign(
         **{COST: costs},
         performance=mean,
         low=low,
         high=high,
         n=scoring.shape[1],
+        fragile=is_fragile(scoring),
         efficient=is_efficient,
     )
     return table.set_axis(rows).sort_values(COST, kind="stable")
@@ -38,15 +40,16 @@ def compute_section(design: Design) -> Section | None:
     table = table[table[COST] > 0]
     if table[COST].nunique() < 2:
         return None
-    is_split = design.block(design.scored).seeds >= FEWEST_SEEDS
+    is_split = design.block(design.grid.rows).seeds >= FEWEST_SEEDS
     split = " on half the seeds. Every point is scored on the other half" if is_split else ""
     caption = (
         f"The line joins the efficient configurations, which nothing as cheap beats{split}. "
         f"Bars: 95% t interval, n = {table['n'].iloc[0]}."
     )
-    hue = "tau" if "tau" in design.factors else None
-    shown, title = table.rename(columns={"efficient": "is_joined"}), "Performance against compute"
+    hue = next((key for key in (ARM, "tau") if key in design.grid.factors), None)
+    shown, title = table.rename(columns={"efficient": "is_joined"}), "Score against compute"
     chart = Chart("compute", "cloud", title, caption, shown, COST, "performance", hue)
+    chart.y_label, chart.is_extra = design.measure, True
     efficient = table[table["efficient"]].drop(columns="efficient")
     return Section(
         "Compute", charts=[chart], tables=[Table("frontier", "The efficient frontier.", efficient)]

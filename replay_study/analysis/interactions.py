@@ -5,12 +5,15 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Finding, Section, Table, key_name
-from replay_study.analysis.design import Block, Design
+from replay_study.analysis.content import Chart, Finding, Section, Table
+from replay_study.analysis.design import Design
+from replay_study.analysis.names import key_name
+from replay_study.analysis.scores import Block
 from replay_study.messages.wording import count, listing
+from replay_study.statistics.intervals import is_fragile
 from replay_study.statistics.variance import FEWEST_SEEDS, variance_shares
 
-MOST_MAPS, MOST_NAMED, MOST_BARS = 10, 4, 20
+MOST_MAPS, MOST_NAMED, MOST_BARS = 3, 4, 20
 
 
 def variance_table(design: Design) -> pd.DataFrame:
@@ -18,26 +21,27 @@ def variance_table(design: Design) -> pd.DataFrame:
 
     `found` is a test, corrected for the number of rows. Empty if there is no such grid.
     """
-    columns = ["source", "share", "low", "high", "found"]
-    keys, block = design.factorial(design.scored)
+    columns = ["source", "share", "low", "high", "found", "fragile"]
+    keys, block = design.factorial(design.grid.rows)
     if not keys or block.seeds < FEWEST_SEEDS or np.ptp(block.scores) == 0:
         return pd.DataFrame(columns=columns)
-    shape = [len(design.levels(key, block.rows)) for key in keys]
-    rows = []
-    for source, share, is_found in variance_shares(block.scores.reshape(*shape, -1)):
+    shape = [len(design.grid.levels(key, block.rows)) for key in keys]
+    rows, fragile = [], is_fragile(block.scores).any()
+    scores = block.scores.reshape(*shape, -1)
+    for source, share, is_found in variance_shares(scores, design.confidence):
         if isinstance(source, tuple):
             name = " × ".join(key_name(keys[axis]) for axis in source)
         else:
             name = "three keys or more" if source == "higher" else source
-        rows.append([name, *share, is_found])
+        rows.append([name, *share, is_found, fragile])
     return pd.DataFrame(rows, columns=columns).sort_values("share", ascending=False, kind="stable")
 
 
 def interaction_section(design: Design) -> Section | None:
-    if len(design.factors) < 2:
+    if len(design.grid.factors) < 2:
         return None
     section = Section("Interactions")
-    keys, block = design.factorial(design.scored)
+    keys, block = design.factorial(design.grid.rows)
     if len(keys) < 2:
         section.notes.append(
             "Interactions are absent: they need every combination of two keys or more on shared "
@@ -45,11 +49,11 @@ def interaction_section(design: Design) -> Section | None:
         )
         return section
     scope = ""
-    if len(block.rows) < len(design.scored):
+    if len(block.rows) < len(design.grid.rows):
         scope = f"Within the complete grid of {listing([key_name(key) for key in keys])}, "
         section.notes.append(
             f"The study does not hold every combination of its keys. Shares of variance cover a "
-            f"complete sub-grid, {len(block.rows):,} of its {len(design.scored):,} "
+            f"complete sub-grid, {len(block.rows):,} of its {len(design.grid.rows):,} "
             "configurations, and pairs that it never varies together are absent."
         )
     table = variance_table(design)
@@ -68,7 +72,8 @@ def interaction_section(design: Design) -> Section | None:
         untested.loc[table["source"] == "seed", "found"] = pd.NA
         section.tables.append(Table("variance", caption, untested))
         title, top = "Share of variance", table.head(MOST_BARS)
-        section.charts.append(Chart("variance", "bars", title, caption, top, "source", "share"))
+        chart = Chart("variance", "bars", title, caption, top, "source", "share", is_extra=True)
+        section.charts.append(chart)
     section.charts += _heat_maps(design, keys, block, list(table["source"]))
     return section
 
@@ -83,16 +88,12 @@ def _findings(table: pd.DataFrame, scope: str) -> list[Finding]:
         )
 
     found, seed = table[table["found"]], shares(table[table["source"] == "seed"])
-    is_pair = found["source"].str.contains(" × ")
     start = f"{scope}the" if scope else "The"
     if found.empty:
         return [Finding(f"{start} variance is not shown to depend on any key: the {seed}.")]
     largest = shares(found.head(MOST_NAMED))
-    findings = [Finding(f"{start} variance splits as follows: {largest}, while the {seed}.", True)]
-    if is_pair.any():
-        strongest = shares(found[is_pair].head(1))
-        findings.append(Finding(f"Keys interact: {strongest} of the variance.", True))
-    return findings
+    text = f"{start} variance splits as follows: {largest}, while the {seed}."
+    return [Finding(text, True, bool(table["fragile"].any()))]
 
 
 def _heat_maps(design: Design, keys: list[str], grid: Block, ranking: list[str]) -> list[Chart]:
@@ -103,29 +104,27 @@ def _heat_maps(design: Design, keys: list[str], grid: Block, ranking: list[str])
         return ranking.index(name) if name in ranking else len(ranking)
 
     charts: list[Chart] = []
-    for pair in sorted(combinations(design.factors, 2), key=rank):
+    for pair in sorted(combinations(design.grid.factors, 2), key=rank):
         own, block = keys, grid
         if not set(pair) <= set(keys):
-            own, block = design.factorial(design.through_baseline(*pair))
+            own, block = design.factorial(design.grid.through_baseline(*pair))
         if set(pair) <= set(own) and len(charts) < MOST_MAPS:
             charts.append(_heat_map(design, pair, own, block))
     return charts
 
 
 def _heat_map(design: Design, pair: tuple[str, str], keys: list[str], block: Block) -> Chart:
-    cells = design.group(block.rows, *pair)
+    cells = design.grid.group(block.rows, *pair)
     mean, low, high = design.interval(np.array([cell.mean(axis=0) for cell in block.of(cells)]))
-    table = design.settings([cell[0] for cell in cells])[list(pair)]
-    table = table.assign(performance=mean, low=low, high=high, n=block.seeds)
+    table = design.grid.settings([cell[0] for cell in cells])[list(pair)]
+    table = table.assign(**{design.measure: mean}, low=low, high=high, n=block.seeds)
     averaged = [
         count(block.seeds, "seed"),
         *(f"every {key_name(k)}" for k in keys if k not in pair),
     ]
-    caption = (
-        f"Mean performance over {listing(averaged)}.{design.describe_rest(block.rows[0], keys)}"
-    )
+    rest = design.grid.describe_rest(block.rows[0], keys)
+    caption = f"Mean {design.measure} over {listing(averaged)}.{rest}"
     down, along = pair
-    title = f"Performance by {key_name(down)} and {key_name(along)}"
-    return Chart(
-        f"heatmap_{down}_{along}", "heatmap", title, caption, table, along, "performance", down
-    )
+    title = f"{design.measure.capitalize()} by {key_name(down)} and {key_name(along)}"
+    name, y = f"heatmap_{down}_{along}", design.measure
+    return Chart(name, "heatmap", title, caption, table, along, y, down, is_extra=True)

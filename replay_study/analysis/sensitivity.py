@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Finding, Section, Table, key_name
-from replay_study.analysis.design import Block, Design, Slice
-from replay_study.analysis.learning import MOST_LINES, stack
+from replay_study.analysis.content import Chart, Finding, Section, Table
+from replay_study.analysis.design import Design
+from replay_study.analysis.names import ARM, key_name
+from replay_study.analysis.scores import Block
+from replay_study.analysis.slices import MOST_LINES, Slice
 from replay_study.config.keys import spell
 from replay_study.messages.wording import listing, with_interval
-from replay_study.statistics.intervals import simultaneous
+from replay_study.statistics.intervals import is_fragile, simultaneous
 from replay_study.statistics.selection import (
     FEWEST_SEEDS,
     held_out_best,
@@ -23,41 +25,43 @@ def sensitivity_table(design: Design) -> pd.DataFrame:
     """A row per τ and other key, through the baseline, on the values and seeds that every τ has.
 
     `sensitivity` is the mean shortfall of the key's values from the best one, which is chosen on
-    other seeds; `mean` is their mean performance. `change` is from the lowest τ, and its
+    other seeds; `mean` is their mean score. `change` is from the lowest τ, and its
     intervals hold together at 95%.
     """
     grids = []
-    for key in design.factors:
-        keys, block = design.factorial(design.through_baseline(key, "tau"))
-        if key != "tau" and key in keys and block.seeds >= FEWEST_SEEDS:
-            lines = [design.order(line, key) for line in design.group(block.rows, "tau")]
-            taus = [design.configs[line[0]]["tau"] for line in lines]
+    for key in design.grid.factors:
+        keys, block = design.factorial(design.grid.through_baseline(key, "tau"))
+        if key not in ("tau", ARM) and key in keys and block.seeds >= FEWEST_SEEDS:
+            lines = [design.grid.order(line, key) for line in design.grid.group(block.rows, "tau")]
+            taus = [design.grid.configs[line[0]]["tau"] for line in lines]
             grids.append((key, taus, block.of(lines)))
-    confidence = simultaneous(sum(len(taus) - 1 for _, taus, _ in grids))
+    confidence = simultaneous(sum(len(taus) - 1 for _, taus, _ in grids), design.confidence)
     rows = []
     for key, taus, scores in grids:
         for tau, own in zip(taus, scores, strict=True):
             change = (
                 [np.nan] * 3 if own is scores[0] else sensitivity_change(own, scores[0], confidence)
             )
-            rows.append([key, tau, *own.shape, own.mean(), *sensitivity(own), *change])
+            level = sensitivity(own, design.confidence)
+            fragile = is_fragile(own).any() or is_fragile(scores[0]).any()
+            rows.append([key, tau, *own.shape, own.mean(), *level, *change, fragile])
     columns = ["key", "tau", "values", "n", "mean", "sensitivity", "low", "high"]
-    return pd.DataFrame(rows, columns=[*columns, "change", "change_low", "change_high"])
+    return pd.DataFrame(rows, columns=[*columns, "change", "change_low", "change_high", "fragile"])
 
 
 def sensitivity_section(design: Design) -> Section | None:
-    if not design.factors:
+    if not design.grid.factors:
         return None
     section = Section("Sensitivity")
     slices = {part.key: part for part in design.slices}
-    keys, block = design.factorial(design.scored)
-    for key in design.factors:
+    keys, block = design.factorial(design.grid.rows)
+    for key in design.grid.factors:
         section.charts.append(
             _slice_chart(design, key, slices[key]) if key in slices else _cloud(design, key)
         )
         if key in keys and len(keys) > 1 and block.seeds >= FEWEST_SEEDS:
             section.charts.append(_best_over_others(design, key, keys, block))
-    if len(design.factors) > 1 and (len(keys) < 2 or block.seeds < FEWEST_SEEDS):
+    if len(design.grid.factors) > 1 and (len(keys) < 2 or block.seeds < FEWEST_SEEDS):
         section.notes.append(
             "The best over the other keys is absent: it needs every combination of two keys or "
             f"more, on {FEWEST_SEEDS} shared seeds."
@@ -78,43 +82,43 @@ def sensitivity_section(design: Design) -> Section | None:
 
 
 def _slice_chart(design: Design, key: str, part: Slice) -> Chart:
-    part = design.thinned_out(part, part.across, MOST_LINES)
-    part = part._replace(rows=design.order(part.rows, part.across, key))
+    part, y = part.thinned_out(part.across, MOST_LINES), design.measure
 
     def point(row: int) -> dict[str, Any]:
         mean, low, high = design.interval(design.scores[[row]])
-        return {"performance": mean, "low": low, "high": high, "n": design.counts[row]}
+        return {y: mean, "low": low, "high": high, "n": design.counts[row]}
 
     name = "performance_by_tau" if key == "tau" else f"sensitivity_{key}"
-    caption = f"Bars: {design.describe_interval(part.rows)}.{design.describe_slice(part)}"
-    title, table = f"Performance against {key_name(key)}", stack(design, part, point)
-    return Chart(name, "points", title, caption, table, key, "performance", part.across)
+    caption = f"Bars: {design.describe_interval(part.rows)}.{part.describe()}"
+    title, table = f"{y.capitalize()} against {key_name(key)}", part.stack(point)
+    return Chart(name, "points", title, caption, table, key, y, part.across)
 
 
 def _cloud(design: Design, key: str) -> Chart:
     """For a key that never varies alone, as after a search."""
-    rows = design.order(list(design.scored), key)
+    rows, y = design.grid.order(design.grid.rows, key), design.measure
     mean, low, high = design.interval(design.scores[rows])
-    table = design.settings(rows).assign(performance=mean, low=low, high=high, is_joined=False)
+    table = design.grid.settings(rows).assign(**{y: mean}, low=low, high=high, is_joined=False)
     caption = f"Other keys vary between the points too. Bars: {design.describe_interval(rows)}."
-    title = f"Performance against {key_name(key)}"
-    return Chart(f"sensitivity_{key}", "cloud", title, caption, table, key, "performance")
+    title = f"{y.capitalize()} against {key_name(key)}"
+    return Chart(f"sensitivity_{key}", "cloud", title, caption, table, key, y)
 
 
 def _best_over_others(design: Design, key: str, keys: list[str], block: Block) -> Chart:
     across = "tau" if key != "tau" and "tau" in keys and len(keys) > 2 else None
-    groups = design.group(block.rows, across, key)
-    picks, scores = zip(*map(held_out_best, block.of(groups)), strict=True)
+    groups = design.grid.group(block.rows, across, key)
+    y, bests = design.measure, (held_out_best(own, design.confidence) for own in block.of(groups))
+    picks, scores = zip(*bests, strict=True)
     rows = [group[pick] for group, pick in zip(groups, picks, strict=True)]
     mean, low, high = np.array(scores).T
-    table = design.settings(rows).assign(performance=mean, low=low, high=high, n=block.seeds // 2)
+    table = design.grid.settings(rows).assign(**{y: mean}, low=low, high=high, n=block.seeds // 2)
     tuned = listing([key_name(other) for other in keys if other not in (key, across)])
     caption = (
         f"With the best {tuned} for each point, chosen on half the seeds. Bars: 95% t interval on "
-        f"the other half, n = {block.seeds // 2} runs.{design.describe_rest(rows[0], keys)}"
+        f"the other half, n = {block.seeds // 2} runs.{design.grid.describe_rest(rows[0], keys)}"
     )
-    title = f"Tuned performance against {key_name(key)}"
-    return Chart(f"tuned_{key}", "points", title, caption, table, key, "performance", across)
+    title = f"Tuned {y} against {key_name(key)}"
+    return Chart(f"tuned_{key}", "points", title, caption, table, key, y, across, is_extra=True)
 
 
 def _findings(table: pd.DataFrame) -> list[Finding]:
@@ -131,6 +135,7 @@ def _findings(table: pd.DataFrame) -> list[Finding]:
                 f"{key_name(key)} {verb or 'is not shown to change'}: the mean shortfall from "
                 f"the best value changes by {change}.",
                 is_claim=verb is not None,
+                is_fragile=bool(last["fragile"]),
             )
         )
     return findings
@@ -143,4 +148,14 @@ def _shortfall_chart(table: pd.DataFrame) -> Chart:
     )
     shown = table.assign(key=table["key"].map(key_name))
     title = "Does replay make tuning easier?"
-    return Chart("shortfall", "points", title, caption, shown, "tau", "sensitivity", panel="key")
+    return Chart(
+        "shortfall",
+        "points",
+        title,
+        caption,
+        shown,
+        "tau",
+        "sensitivity",
+        panel="key",
+        is_extra=True,
+    )

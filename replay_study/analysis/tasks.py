@@ -1,54 +1,129 @@
-"""What a return means: the parts of a study that cannot be pooled, and each one's yardsticks."""
+"""What a return means: the parts of a study that cannot be ranked together, and their scales."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from replay_study.config.keys import Tree
+from replay_study.config.keys import Tree, sort_key, spell
 from replay_study.store.study import Study
 
 EQUIVALENCE_SHARE = 0.05
 
 _THRESHOLDS = {"mountain_car": -200.0, "cart_pole": 475.0, "acrobot": -100.0}
-_SHORTEST_EPISODE = {"mountain_car": 100}
+_SHORTEST_CLIMB = 100
 
 
-class Yardsticks(NamedTuple):
+class Task(NamedTuple):
+    name: str
+    study: Study
+    is_current: bool
+    """False for the runs of earlier code, which stay out of every aggregate."""
+
+
+class Scale(NamedTuple):
+    """The returns that count as the worst and the best, and the one that counts as success."""
+
+    low: float
+    high: float
     threshold: float
-    margin: float
+    is_fixed: bool
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low or 1.0
 
 
-def split_tasks(study: Study) -> dict[str, Study]:
-    """By environment, unit of budget, engine numerics, and revision of a user's own code."""
-    cells = study.runs.sort_values("stored_at").drop_duplicates("config_id")
-    revisions: dict[object, list[str]] = defaultdict(list)
-    tasks: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for cell, numerics, source in zip(
-        cells["config_id"], cells["numerics"], cells["source"], strict=True
-    ):
-        config = study.configs[cell]
-        named = [
-            config[key] for key in ("env", "env.id", "agent.network", "replay", "optimizer.id")
+def split_tasks(study: Study) -> list[Task]:
+    """By environment, its settings and its budget, and by the age of the code."""
+    cells = study.runs.sort_values("stored_at").drop_duplicates("config_id", keep="last")
+    cells = cells.set_index("config_id")
+    ages = _code_ages(study, cells)
+    labels = cells["environment"].astype(object).fillna("").to_dict()
+    has_arm, numerics = cells["arm"].notna().to_dict(), cells["numerics"].to_dict()
+    keys = [key for key in study.runs if key.startswith("env.") or key in ("steps", "episodes")]
+    tasks: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for cell, config in study.configs.items():
+        # A wrapper may change the rewards. Making it an arm says that it may be compared.
+        facts = [None if key == "env.wrappers" and has_arm[cell] else config[key] for key in keys]
+        name = labels[cell] or config["env.id"] or config["env"]
+        tasks[name, config["env"], *facts, numerics[cell], ages[cell]].append(cell)
+
+    def name_of(task: tuple[Any, ...]) -> str:
+        namesakes = [other for other in tasks if other[0] == task[0]]
+        facts = [f"{key.rpartition('.')[2]} = {{}}" for key in ("env", *keys)]
+        words = [
+            fact.replace("{}", spell(task[i]))
+            for i, fact in enumerate([*facts, "numerics {}"], 1)
+            if task[i] is not None and len({other[i] for other in namesakes}) > 1
         ]
-        sources = revisions[*named]
-        sources += [source] * (source not in sources)
-        unit = "steps" if config["steps"] else "episodes"
-        facts = f"budget in {unit}", f"numerics {numerics}", f"revision {sources.index(source) + 1}"
-        tasks[config["env.id"] or config["env"], *facts].append(cell)
-    shown = [i for i in range(4) if i == 0 or len({task[i] for task in tasks}) > 1]
-    return {
-        ", ".join(task[i] for i in shown): study.select({"config_id": tasks[task]})
-        for task in sorted(tasks)
-    }
+        age = ["earlier code" + f" {task[-1]}" * (task[-1] > 1)] if task[-1] else []
+        return ", ".join([task[0], *words, *age])
+
+    declared, newest = list(cells["environment"].cat.categories), max(numerics.values())
+
+    def is_current(task: tuple[Any, ...]) -> bool:
+        return bool(task[-2:] == (newest, 0))
+
+    def place(task: tuple[Any, ...]) -> tuple[Any, ...]:
+        rank = declared.index(task[0]) if task[0] in declared else len(declared)
+        return not is_current(task), rank, sort_key(task)
+
+    return [
+        Task(name_of(task), study.select({"config_id": tasks[task]}), is_current(task))
+        for task in sorted(tasks, key=place)
+    ]
 
 
-def yardsticks(config: Tree, runs: pd.DataFrame) -> Yardsticks:
+def scale_of(study: Study, scores: pd.Series) -> Scale:
     """For an environment that is not built in, the runs themselves must give the scale."""
-    if config["env"] in _THRESHOLDS:
-        span = config["env.max_episode_steps"] - _SHORTEST_EPISODE.get(config["env"], 0)
-        return Yardsticks(_THRESHOLDS[config["env"]], EQUIVALENCE_SHARE * max(span, 1))
-    scores = runs[["performance", "final_performance"]]
-    span = scores.max().max() - scores.min().min()
-    threshold = float(f"{runs['final_performance'].median():.3g}")
-    return Yardsticks(threshold, EQUIVALENCE_SHARE * float(span))
+    config = next(iter(study.configs.values()))
+    name, cap = config["env"], config["env.max_episode_steps"]
+    is_wrapped = any(config.get("env.wrappers") for config in study.configs.values())
+    if name in _THRESHOLDS and not is_wrapped:
+        best = -_SHORTEST_CLIMB if name == "mountain_car" and cap > _SHORTEST_CLIMB else 0
+        low, high = (0, cap) if name == "cart_pole" else (-cap, best)
+        return Scale(low, high, _THRESHOLDS[name], is_fixed=True)
+    threshold = float(f"{study.runs['final_performance'].median():.3g}")
+    return Scale(float(scores.min()), float(scores.max()), threshold, is_fixed=False)
+
+
+def _code_ages(study: Study, cells: pd.DataFrame) -> dict[str, int]:
+    """For each configuration, how often the user's code that it names has been edited since."""
+    sources = cells["source"].to_dict()
+    if len(set(sources.values())) == 1:
+        return dict.fromkeys(sources, 0)
+    named = {cell: frozenset(_files_named(config)) for cell, config in study.configs.items()}
+    revisions: dict[frozenset[str], dict[str, Any]] = defaultdict(dict)
+    for cell, stored_at in cells["stored_at"].items():  # Oldest first, so the last time stays.
+        revisions[named[cell]][sources[cell]] = stored_at
+
+    def age(names: frozenset[str], source: str) -> int:
+        # An environment that was edited under one rule is out of date under another too.
+        last = revisions[names][source]
+        return max(
+            sum(time > last for time in sorted(times.values())[1:])
+            for others, times in revisions.items()
+            if others <= names
+        )
+
+    ages = {
+        (names, source): age(names, source) for names in revisions for source in revisions[names]
+    }
+    return {cell: ages[named[cell], source] for cell, source in sources.items()}
+
+
+def _files_named(config: Tree) -> Iterator[str]:
+    """The values that may name a user's code or data."""
+
+    def texts(value: Any) -> Iterator[str]:
+        if isinstance(value, tuple):
+            for item in value:
+                yield from texts(item)
+        elif isinstance(value, str):
+            yield value.partition("(")[0]  # Arguments name no code.
+
+    for key, value in config.items():
+        if key != "device":
+            yield from (t for t in texts(value) if key == "env.id" or not set(t).isdisjoint(":./"))

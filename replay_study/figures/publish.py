@@ -3,62 +3,81 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
+
 from replay_study.analysis import Options, analyse
-from replay_study.analysis.content import Chart, Part
+from replay_study.analysis.content import Chart
+from replay_study.config.keys import spell
 from replay_study.figures import style
 from replay_study.figures.draw import draw
-from replay_study.figures.report import render_report
+from replay_study.figures.page import Export, render_page
+from replay_study.figures.paper import score_table
 from replay_study.figures.tables import to_csv, to_latex, to_markdown
+from replay_study.store.files import replacing
 from replay_study.store.study import Study
 
 PNG_DPI = 160
 
 
-def publish(study: Study, options: Options | None = None) -> list[Path]:
+def publish(study: Study, options: Options | None = None, has_all: bool = False) -> list[Path]:
     """Returns the files that it wrote, the report last."""
-    written = []
-    for name, content in _files(study, analyse(study, options)):
-        written.append(path := study.path / name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    return written
+    options = options or Options()
+    report, flags = analyse(study, options), _flags(options) + ["--all"] * has_all
+    has_all = has_all or len(report.outlines) == 1
+    charts = {
+        name: export_chart(chart)
+        for name, chart in report.charts.items()
+        if has_all or not chart.is_extra
+    }
+    frames = {name: table.frame for name, table in report.tables.items()}
+    writers = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
+    tables = {
+        name: Export(
+            f"figures/tables/{name}",
+            {kind: write(frame).encode() for kind, write in writers.items()},
+        )
+        for name, frame in (frames | {"scores": score_table(report)}).items()
+    }
+    files = {
+        f"{export.stem}.{kind}": content
+        for export in (*charts.values(), *tables.values())
+        for kind, content in export.files.items()
+    }
+    (study.path / "figures" / "tables").mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (study.path / name).write_bytes(content)
+    with replacing(page := study.path / "report.html") as file:  # Someone may be reading it.
+        file.write(render_page(study, report, charts, tables, flags).encode())
+    return [*(study.path / name for name in files), page]
 
 
-def render_chart(chart: Chart, *formats: str) -> list[bytes]:
-    """The same chart always gives the same bytes."""
-    contents = []
+def export_chart(chart: Chart) -> Export:
+    """As PNG, PDF and CSV. The same chart always gives the same bytes."""
+    png, pdf = io.BytesIO(), io.BytesIO()
     with style.theme():
-        figure = draw(chart)
-        for kind in formats:
-            file, metadata = io.BytesIO(), {"CreationDate": None} if kind == "pdf" else None
-            figure.savefig(file, format=kind, dpi=PNG_DPI, metadata=metadata)
-            figure.set_layout_engine("none")  # Laid out once is enough.
-            contents.append(file.getvalue())
-    return contents
+        figure, caption_share = draw(chart)
+        figure.set_dpi(PNG_DPI)
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()  # type: ignore[no-untyped-call]
+        image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())  # type: ignore[no-untyped-call]
+        image.convert("RGB").save(png, "png", dpi=(PNG_DPI, PNG_DPI))
+        figure.set_layout_engine(None)  # Laid out once is enough.
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    files = {"pdf": pdf.getvalue(), "png": png.getvalue(), "csv": to_csv(chart.table).encode()}
+    size = image.width, round(image.height * (1 - caption_share))
+    return Export(f"figures/{_file_name(chart.name)}", files, size)
 
 
-def _files(study: Study, parts: list[Part]) -> Iterator[tuple[str, bytes]]:
-    def stem(part: Part, name: str) -> str:
-        folder = f"figures/{_file_name(part.name)}" if len(parts) > 1 else "figures"
-        tables = "tables/" * name.startswith("tables/")
-        return f"{folder}/{tables}{_file_name(name.removeprefix(tables))}"
-
-    images = {}
-    for part in parts:
-        for section in part.sections:
-            for chart in section.charts:
-                path = stem(part, chart.name)
-                images[path], pdf = render_chart(chart, "png", "pdf")
-                yield f"{path}.png", images[path]
-                yield f"{path}.pdf", pdf
-                yield f"{path}.csv", to_csv(chart.table).encode()
-            for name, _, frame in section.tables:
-                for suffix, write in {"csv": to_csv, "md": to_markdown, "tex": to_latex}.items():
-                    yield f"{stem(part, f'tables/{name}')}.{suffix}", write(frame).encode()
-    yield "report.html", render_report(study, parts, stem, images).encode()
+def _flags(options: Options) -> list[str]:
+    """The options as the command takes them, defaults included."""
+    flags = [f"--baseline={key}={spell(value)}" for key, value in options.baseline.items()]
+    for name in ("score", "interval", "threshold", "margin", "smooth"):
+        if (value := getattr(options, name)) is not None:
+            flags.append(f"--{name}={spell(value)}")
+    return flags
 
 
 def _file_name(name: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from replay_study.store.manifest import MANIFEST
+from replay_study.store.planned import PLAN
 from replay_study.store.shards import list_shards
 
 
@@ -13,7 +14,8 @@ class Stamp:
     def __init__(self, study: Path, options: object) -> None:
         self._study, self._file = study, study / "figures" / ".stamp"
         package = Path(__file__).parents[1]
-        inputs = sorted([*package.rglob("*.py"), *package.rglob("*.jinja"), *study.glob(MANIFEST)])
+        code = [*package.rglob("*.py"), *package.glob("figures/assets/*")]
+        inputs = sorted([*code, *study.glob(MANIFEST), *study.glob(PLAN)])
         shards = [(path.name, path.stat().st_size) for path in list_shards(study / "runs")]
         content = repr((options, shards)).encode() + b"".join(path.read_bytes() for path in inputs)
         self._digest = hashlib.sha256(content).hexdigest()

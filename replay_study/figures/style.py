@@ -1,18 +1,20 @@
 """Colours and axes that are the same in every figure."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-from replay_study.analysis.content import key_name
+from replay_study.analysis.names import ARM, key_name
 from replay_study.config.keys import sort_key, spell
+from replay_study.messages.errors import UsageError
 
 INK = "#333333"
 MARKERS = "osD^vPXp"
@@ -45,8 +47,14 @@ _MOST_TICKS = 12
 
 def theme() -> AbstractContextManager[None]:
     settings: Any = {
-        **sns.axes_style("ticks"),
-        **sns.plotting_context("paper", font_scale=1.05),
+        "font.size": 8.5,
+        "xtick.labelsize": 8,
+        "ytick.labelsize": 8,
+        "axes.axisbelow": True,
+        "axes.edgecolor": INK,
+        "legend.columnspacing": 1.2,
+        "legend.handlelength": 1.4,
+        "legend.handletextpad": 0.3,
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.grid": True,
@@ -59,13 +67,43 @@ def theme() -> AbstractContextManager[None]:
     return mpl.rc_context(settings)
 
 
+class ThemedFigure(Figure):
+    """Matplotlib reads some settings only as it saves, such as how a PDF embeds its fonts."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with theme():
+            super().savefig(*arguments, **options)
+
+
 def colours(key: str | None, values: Sequence[Any]) -> dict[Any, Any]:
+    """A value of τ, or an arm, has the same colour in every figure."""
+    shade = mpl.colormaps["viridis"]
     if key == "tau":
-        shade = mpl.colormaps["viridis"]
         return {tau: _TAU_COLOURS.get(tau) or shade((math.log2(tau) + 3) / 10) for tau in values}
-    many = len(values) > len(_OTHER_COLOURS)
-    palette = sns.color_palette("viridis", len(values)) if many else _OTHER_COLOURS
-    return dict(zip(values, palette, strict=False))
+    ranks = [arm.rank for arm in values] if key == ARM else list(range(len(values)))
+    is_many = max(ranks) >= len(_OTHER_COLOURS)
+    palette = [
+        shade(0.9 * rank / max(ranks)) if is_many else _OTHER_COLOURS[rank] for rank in ranks
+    ]
+    return dict(zip(values, palette, strict=True))
+
+
+def looks(
+    key: str | None, values: Sequence[Any], chosen: Sequence[Any] | Mapping[Any, Any] = ()
+) -> dict[Any, tuple[Any, str]]:
+    """Each value's colour and marker. Colours may be chosen by value, or in the legend's order."""
+    usual = colours(key, ordered(values)) if key else {None: INK}
+    if not isinstance(chosen, Mapping):
+        if len(chosen) not in (0, len(usual)):
+            raise UsageError(f"colours: the figure needs {len(usual)}, and got {len(chosen)}")
+        chosen = dict(zip(usual, chosen, strict=False))
+    for value, colour in chosen.items():
+        if value not in usual:
+            raise UsageError(f"colours: the figure has no line {spell(value)}")
+        if not is_color_like(colour):
+            raise UsageError(f"colours: {colour} is not a colour that Matplotlib knows")
+    every = (usual | dict(chosen)).items()
+    return {value: (colour, MARKERS[i % len(MARKERS)]) for i, (value, colour) in enumerate(every)}
 
 
 def ordered(values: Any) -> list[Any]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
 from replay_study.statistics.intervals import (
     CONFIDENCE,
+    FEW_RUNS,
     Array,
     Interval,
     mean_interval,
@@ -14,43 +15,34 @@ from replay_study.statistics.intervals import (
     t_quantile,
 )
 
-POWER = 0.8
 
-
-def paired_differences(scores: ArrayLike, baseline: ArrayLike) -> Interval:
-    """Each row minus the baseline, with t intervals that all hold together at 95%. Allows gaps."""
+def paired_differences(
+    scores: ArrayLike, baseline: ArrayLike, confidence: float = CONFIDENCE
+) -> Interval:
+    """Each row minus the baseline, with t intervals that all hold together. Allows gaps."""
     differences = np.atleast_2d(np.subtract(scores, baseline))
-    return mean_interval(differences, simultaneous(len(differences)))
+    return mean_interval(differences, simultaneous(len(differences), confidence))
 
 
-def verdicts(difference: Interval, margin: float) -> Array:
-    """`better`, `worse`, `equivalent` if the interval is within the margin, or `undecided`."""
+def verdicts(difference: Interval, margin: float, seeds: ArrayLike) -> Array:
+    """`better`, `worse`, `equivalent` if the interval is within the margin, or `undecided`.
+
+    A few seeds can all miss a common kind of failure, so they never show equivalence.
+    """
     _, low, high = difference
-    cases = {"better": low > 0, "worse": high < 0, "equivalent": (low > -margin) & (high < margin)}
+    is_within = (low > -margin) & (high < margin) & (np.asarray(seeds) >= FEW_RUNS)
+    cases = {"better": low > 0, "worse": high < 0, "equivalent": is_within}
     return np.select(list(cases.values()), list(cases), "undecided")
 
 
-def probability_of_improvement(differences: ArrayLike) -> Interval:
-    """The chance of winning on a new seed, with an exact 95% interval. Ties count half."""
+def probability_of_improvement(differences: ArrayLike, confidence: float = CONFIDENCE) -> Interval:
+    """The chance of winning on a new seed, with an exact interval. Ties count half."""
     values = np.asarray(differences, float)
     n, wins = moments(values).n, (values > 0).sum(axis=-1) + (values == 0).sum(axis=-1) / 2
-    fewest, most, tail = np.floor(wins), np.ceil(wins), (1 - CONFIDENCE) / 2
-    low = np.where(fewest > 0, stats.beta.ppf(tail, fewest, n - fewest + 1), 0.0)
-    high = np.where(most < n, stats.beta.isf(tail, most + 1, n - most), 1.0)
+    fewest, most, tail = np.floor(wins), np.ceil(wins), (1 - confidence) / 2
+    low = np.where(fewest > 0, special.betaincinv(fewest, n - fewest + 1, tail), 0.0)
+    high = np.where(most < n, special.betaincinv(most + 1, n - most, 1 - tail), 1.0)
     return Interval(wins / np.where(n > 0, n, np.nan), low, high)
-
-
-def seeds_needed(differences: ArrayLike, margin: float, confidence: float = CONFIDENCE) -> Array:
-    """Seeds in all for an 80% chance of a verdict, if the mean and spread seen so far are true."""
-    n, mean, deviation = moments(differences)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        ratio = (deviation / np.maximum(np.abs(mean), margin - np.abs(mean))) ** 2
-    too_few, enough = n.astype(float), np.full(np.shape(n), 2.0**24)
-    while np.any(enough - too_few > 1):
-        trial = np.ceil((too_few + enough) / 2)
-        suffices = trial >= ratio * (t_quantile(confidence, trial) + stats.norm.ppf(POWER)) ** 2
-        too_few, enough = np.where(suffices, too_few, trial), np.where(suffices, trial, enough)
-    return np.where(enough < 2.0**24, enough, np.nan)
 
 
 def jackknife(estimate: ArrayLike, leaving_out: Array, confidence: float = CONFIDENCE) -> Interval:

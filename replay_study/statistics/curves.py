@@ -1,6 +1,5 @@
 """Learning curves, from each run's episode lengths and returns."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,6 +32,14 @@ def moving_average(returns: Array, window: int = EPISODE_WINDOW) -> Array:
     return means
 
 
+def mean_between(lengths: Array, returns: Array, starts: Array, ends: Array) -> Array:
+    """The mean return of the steps after each start, up to its end."""
+    knots = np.concatenate([[0], lengths.cumsum()])
+    sums = np.concatenate([[0], (lengths * returns).cumsum(dtype=float)])
+    means: Array = (np.interp(ends, knots, sums) - np.interp(starts, knots, sums)) / (ends - starts)
+    return means
+
+
 def steps_to_threshold(lengths: Array, returns: Array, threshold: float, budget: float) -> float:
     """The step at which a 10-episode mean first reaches it; infinity if not within the budget."""
     if len(returns) < THRESHOLD_WINDOW:
@@ -49,9 +56,8 @@ def thin(x: Array, *lines: Array) -> Array:
     """Positions to draw: the ends, and each line's lowest and highest point in each of 400 bins."""
     if len(x) <= 2 * BINS:
         return np.arange(len(x))
-    edges = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], BINS + 1)))
-    kept = {0, len(x) - 1}
-    for start, end in pairwise(edges):
-        for line in lines:
-            kept.update((start + line[start:end].argmin(), start + line[start:end].argmax()))
-    return np.array(sorted(kept))
+    bins = np.searchsorted(np.linspace(x[0], x[-1], BINS + 1)[1:-1], x, side="right")
+    firsts = np.flatnonzero(np.diff(bins, prepend=-1))
+    ends = np.concatenate([firsts, firsts[1:] - 1, [len(x) - 1]])
+    extremes = [np.lexsort((line, bins))[ends] for line in lines]
+    return np.unique(np.concatenate([[0, len(x) - 1], *extremes]))

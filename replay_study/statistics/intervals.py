@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from scipy import special  # scipy.stats takes half a second more to import.
 
 Array = NDArray[Any]
 Method = Literal["t", "bootstrap"]
@@ -31,7 +31,7 @@ def moments(scores: ArrayLike) -> Moments:
     """The count, mean and sample standard deviation, or NaN where too few. Allows gaps."""
     values = np.asarray(scores, float)
     n = np.count_nonzero(~np.isnan(values), axis=-1)
-    with np.errstate(invalid="ignore", divide="ignore"):
+    with np.errstate(all="ignore"):
         mean = np.nansum(values, axis=-1) / n
         squares = np.nansum((values - mean[..., None]) ** 2, axis=-1)
         return Moments(n, mean, np.where(n > 1, np.sqrt(squares / (n - 1)), np.nan))
@@ -40,11 +40,7 @@ def moments(scores: ArrayLike) -> Moments:
 def mean_interval(
     scores: ArrayLike, confidence: float = CONFIDENCE, method: Method = "t"
 ) -> Interval:
-    """The mean, with a Student t or a percentile bootstrap interval. Allows gaps.
-
-    Plain percentiles cover only 93% with 30 normal runs, so they are moved outwards as far as
-    the t interval is wider than the normal one.
-    """
+    """The mean, with a Student t or a percentile bootstrap interval. Allows gaps."""
     values = np.asarray(scores, float)
     n, mean, deviation = moments(values)
     if method == "t":
@@ -55,28 +51,48 @@ def mean_interval(
     bounds = np.full((2, len(rows)), np.nan)
     for size in np.unique(n[n > 1]):
         weights = resampling_weights(size).T
-        tail = stats.norm.sf(t_quantile(confidence, size) * np.sqrt(size / (size - 1)))
         (alike,) = np.nonzero(np.ravel(n) == size)
         for part in np.array_split(alike, len(alike) // 1000 + 1):
-            bounds[:, part] = np.quantile(packed[part, :size] @ weights, [tail, 1 - tail], axis=-1)
+            bounds[:, part] = percentiles(packed[part, :size] @ weights, size, confidence)
     return Interval(mean, *bounds.reshape(2, *np.shape(n)))
+
+
+def percentiles(resampled: Array, seeds: int, confidence: float) -> Array:
+    """The bounds of a bootstrap interval, from the resamples along the last axis.
+
+    Plain percentiles cover only 93% with 30 normal runs, so they are moved outwards as far as
+    the t interval is wider than the normal one.
+    """
+    if seeds < 2:
+        return np.full((2, *resampled.shape[:-1]), np.nan)
+    tail = special.ndtr(-t_quantile(confidence, seeds) * np.sqrt(seeds / (seeds - 1)))
+    bounds: Array = np.quantile(resampled, [tail, 1 - tail], axis=-1)
+    return bounds
 
 
 def t_quantile(confidence: float, n: ArrayLike) -> Array:
     sizes, where = np.unique(n, return_inverse=True)
-    quantiles: Array = stats.t.ppf((1 + confidence) / 2, sizes - 1)[where].reshape(np.shape(n))
-    return quantiles
+    quantiles: Array = special.stdtrit(sizes - 1, (1 + confidence) / 2)
+    return quantiles[where].reshape(np.shape(n))
 
 
-def simultaneous(comparisons: int) -> float:
+def simultaneous(comparisons: int, confidence: float = CONFIDENCE) -> float:
     """The confidence that each of several intervals needs for all to hold together (Bonferroni)."""
-    return 1 - (1 - CONFIDENCE) / max(comparisons, 1)
+    return 1 - (1 - confidence) / max(comparisons, 1)
+
+
+def over_rounds(rounds: int) -> float:
+    """The confidence that an interval needs if its seeds stop at one of several declared counts.
+
+    The intervals at all the counts then hold together, so any rule may choose among them.
+    """
+    return simultaneous(rounds)
 
 
 @cache
-def resampling_weights(seeds: int) -> Array:
+def resampling_weights(seeds: int, stream: int = 0) -> Array:
     """Bootstrap resamples of whole seeds, as rows of weights that sum to 1."""
-    draws = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES)
+    draws = np.random.default_rng(stream).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES)
     weights = draws / seeds
     weights.flags.writeable = False
     return weights
@@ -90,7 +106,7 @@ def is_fragile(scores: ArrayLike) -> Array:
     """
     values = np.asarray(scores, float)
     n, mean, deviation = moments(values)
-    with np.errstate(invalid="ignore", divide="ignore"):
+    with np.errstate(all="ignore"):
         cubes = np.nansum((values - mean[..., None]) ** 3, axis=-1)
         skewness = cubes / deviation**3 * n / ((n - 1) * (n - 2))
     is_sound: Array = (n >= FEW_RUNS) & (n >= 25 * skewness**2)
@@ -109,10 +125,10 @@ def tolerance_interval(scores: ArrayLike, share: float = 0.9) -> tuple[Array, Ar
     """
     ordered = np.sort(scores, axis=-1)
     n = ordered.shape[-1]
-    span = min(int(stats.binom.ppf(CONFIDENCE, n, share)) + 1, n - 1)
+    confidences = np.append(0, special.bdtr(np.arange(n), n, share))  # By the pair's span.
+    span = min(int(np.searchsorted(confidences, CONFIDENCE)), n - 1)
     first = (n - 1 - span) // 2
-    confidence = float(stats.binom.cdf(span - 1, n, share))
-    return ordered[..., first], ordered[..., first + span], confidence
+    return ordered[..., first], ordered[..., first + span], float(confidences[span])
 
 
 def median_run(scores: ArrayLike) -> int:

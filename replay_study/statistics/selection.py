@@ -24,11 +24,11 @@ def split_seeds(scores: Array) -> tuple[Array, Array]:
     return scores[..., 0::2], scores[..., 1::2]
 
 
-def held_out_best(scores: Array) -> tuple[int, Interval]:
+def held_out_best(scores: Array, confidence: float = CONFIDENCE) -> tuple[int, Interval]:
     """The row that half the seeds choose, and its mean on the other half."""
     choosing, scoring = split_seeds(scores)
     best = int(choosing.mean(axis=-1).argmax())
-    return best, mean_interval(scoring[best])
+    return best, mean_interval(scoring[best], confidence)
 
 
 def chance_of_best(scores: Array) -> Array:
@@ -42,9 +42,9 @@ def chance_of_best(scores: Array) -> Array:
     return wins / len(weights)
 
 
-def lead_over_rivals(scores: Array, row: int) -> Interval:
+def lead_over_rivals(scores: Array, row: int, confidence: float = CONFIDENCE) -> Interval:
     """Simultaneous intervals for a row minus each other row. It is best if all are above 0."""
-    return paired_differences(scores[row], np.delete(scores, row, axis=0))
+    return paired_differences(scores[row], np.delete(scores, row, axis=0), confidence)
 
 
 def sensitivity(scores: Array, confidence: float = CONFIDENCE) -> Interval:

@@ -4,10 +4,10 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from replay_study.statistics.comparisons import jackknife
-from replay_study.statistics.intervals import Array, Interval, simultaneous
+from replay_study.statistics.intervals import CONFIDENCE, Array, Interval, simultaneous
 
 FEWEST_SEEDS = 3
 
@@ -19,12 +19,12 @@ class Share(NamedTuple):
     is_found: bool
 
 
-def variance_shares(scores: Array) -> list[Share]:
+def variance_shares(scores: Array, confidence: float = CONFIDENCE) -> list[Share]:
     """Split the variance of scores shaped (values of key 1, ..., values of key k, seeds).
 
     A key's share is what its effect on one seed has in common with its effect on the others. So
-    noise adds nothing to it, and it can come out a little below zero. All that changes with the
-    seed is the seed's share. Tests are corrected for their number.
+    noise adds nothing to it. All that changes with the seed is the seed's share. An estimate below
+    zero counts as zero, and the rest are scaled to sum to 1. Tests are corrected for their number.
     """
     keys, seeds = range(scores.ndim - 1), scores.shape[-1]
     centred = scores - scores.mean()
@@ -42,21 +42,26 @@ def variance_shares(scores: Array) -> list[Share]:
     n, runs = kept.sum(axis=0), centred.reshape(-1, seeds)
     total = (runs**2).mean(axis=0) @ kept / n - (runs.mean(axis=0) @ kept / n) ** 2
     total = np.maximum(total, np.finfo(float).tiny)
-    shares, unexplained = [], np.ones(seeds + 1)
+    shares: dict[tuple[int, ...] | str, Array] = {}
+    found, level = set(), 1 - simultaneous(len(effects), confidence)
     for source, effect in effects.items():
         by_seed = effect.reshape(-1, seeds)
         products = by_seed.T @ by_seed / len(by_seed)
         across = products - np.diag(products.diagonal())
-        share = (kept * (across @ kept)).sum(axis=0) / (n * (n - 1)) / total
-        is_found = share[0] > 1e-12 and _p_value(products) < 1 - simultaneous(len(effects))
-        shares.append(Share(source, _bounded(share), bool(is_found)))
-        unexplained -= share
-    return [*shares, Share("seed", _bounded(unexplained), False)]
+        shares[source] = (kept * (across @ kept)).sum(axis=0) / (n * (n - 1)) / total
+        if shares[source][0] > 1e-12 and _p_value(products) < level:
+            found.add(source)
+    shares["seed"] = 1 - np.sum(list(shares.values()), axis=0)
+    whole = sum(max(share[0], 0) for share in shares.values())
+    return [
+        Share(source, _bounded(max(share[0], 0) / whole, share, confidence), source in found)
+        for source, share in shares.items()
+    ]
 
 
-def _bounded(shares: Array) -> Interval:
-    estimate, low, high = jackknife(shares[0], shares[1:])
-    return Interval(float(estimate), *np.clip([low, high], 0, 1).tolist())
+def _bounded(estimate: float, shares: Array, confidence: float) -> Interval:
+    _, low, high = jackknife(shares[0], shares[1:], confidence)
+    return Interval(*np.clip([estimate, min(low, estimate), max(high, estimate)], 0, 1).tolist())
 
 
 def _p_value(products: Array) -> float:
@@ -67,4 +72,4 @@ def _p_value(products: Array) -> float:
         return 0.0
     freedom = scatter.trace() ** 2 / (scatter**2).sum()
     ratio = seeds * products.mean() / (scatter.trace() / (seeds - 1))
-    return float(stats.f.sf(ratio, freedom, freedom * (seeds - 1)))
+    return float(special.fdtrc(freedom, freedom * (seeds - 1), max(ratio, 0)))

@@ -1,0 +1,95 @@
+"""Assemble a study's report: the answer first, then the sections."""
+
+from collections import Counter
+from typing import Any
+
+from replay_study.analysis.across import across_section
+from replay_study.analysis.answer import answers, introduction
+from replay_study.analysis.best import best_section
+from replay_study.analysis.cautions import cautions, missing_table
+from replay_study.analysis.comparison import comparison_section
+from replay_study.analysis.compute import compute_section
+from replay_study.analysis.content import Report, Section
+from replay_study.analysis.curves import outlines
+from replay_study.analysis.design import Design, designs
+from replay_study.analysis.diagnostics import diagnostics_section
+from replay_study.analysis.effects import effects_section
+from replay_study.analysis.interactions import interaction_section
+from replay_study.analysis.learning import learning_section
+from replay_study.analysis.merging import merged
+from replay_study.analysis.names import ARM
+from replay_study.analysis.options import Options
+from replay_study.analysis.sensitivity import sensitivity_section
+from replay_study.analysis.suite import suite_of
+from replay_study.analysis.summary import summary_section
+from replay_study.config.keys import Tree, swept_values
+from replay_study.store.study import Study
+
+SECTIONS = (
+    effects_section,
+    summary_section,
+    learning_section,
+    comparison_section,
+    best_section,
+    sensitivity_section,
+    interaction_section,
+    compute_section,
+    diagnostics_section,
+)
+
+
+def analyse(study: Study, options: Options | None = None) -> Report:
+    every = designs(study, options)
+    scored = [design for design in every if design.grid.rows]
+    current = [design for design in scored if design.is_current] or scored
+    suite = suite_of(current)
+    sections = [merged({suite.name: across_section(suite)}, is_alone=True)] if suite else []
+    for make in SECTIONS:
+        made = {design: make(design) for design in (every if make is summary_section else scored)}
+        for design, section in made.items():
+            for chart in section.charts if section else ():
+                chart.tied = design.grid.tied
+        if own := {design.name: section for design, section in made.items() if section}:
+            sections.append(merged(own, is_alone=len(every) == 1))
+        if make is summary_section and (missing := missing_table(study)):
+            sections[-1].tables.append(missing)
+    _name_apart(sections)
+    home = next(s for s in sections if any(c.name == "learning_curves" for c in s.charts))
+    return Report(
+        introduction(current, suite),
+        answers(current, suite),
+        cautions(study, every),
+        home.charts.pop(0),
+        sections,
+        outlines(scored),
+        _settings(every),
+    )
+
+
+def _name_apart(sections: list[Section]) -> None:
+    """Environments that cannot share a figure get one each, as `name`, `name-2` and so on."""
+    seen: Counter[str] = Counter()
+    for chart in (chart for section in sections for chart in section.charts):
+        seen[name := chart.name.lower()] += 1  # Some file systems ignore case.
+        chart.name += f"-{seen[name]}" * (seen[name] > 1)
+
+
+def _settings(designs: list[Design]) -> dict[str, dict[str, Any]]:
+    def constant(configs: list[Tree]) -> Tree:
+        swept = swept_values(configs)
+        return {key: value for key, value in configs[0].items() if key not in (ARM, *swept)}
+
+    configs = [config for design in designs for config in design.grid.configs]
+    shared = constant(configs)
+    groups = {f"On {design.name}": design.grid.configs for design in designs}
+    for config in (config for config in configs if config[ARM]):
+        groups.setdefault(f"The arm {config[ARM]}", []).append(config)
+    headed = {"Every run": shared} | {
+        heading: {key: value for key, value in constant(own).items() if key not in shared}
+        for heading, own in groups.items()
+    }
+    return {
+        heading: values
+        for heading, own in headed.items()
+        if (values := {key: value for key, value in own.items() if value not in (None, ())})
+    }

@@ -1,0 +1,90 @@
+"""Debian's Chromium and Firefox behind one small interface. Neither may reach any network."""
+
+import base64
+import json
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import pytest
+
+_FIREFOX_SETTINGS = {
+    "marionette.port": 0,  # Any free one, which it writes into the profile.
+    "network.dns.disabled": True,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "toolkit.telemetry.enabled": False,
+    "browser.download.folderList": 2,
+    "browser.download.alwaysOpenPanel": False,
+    "pdfjs.disabled": True,
+}
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def _program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+@contextmanager
+def chromium(downloads):
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        page = driver.chromium.launch(executable_path=_program("chromium"), args=quiet).new_page()
+        surprises = []
+        page.on("request", lambda sent: sent.url.startswith("http") and surprises.append(sent))
+        for event in ("pageerror", "dialog"):
+            page.on(event, lambda surprise: surprises.append(surprise))
+        page.on("download", lambda file: file.save_as(downloads / file.suggested_filename))
+        yield SimpleNamespace(
+            open=page.goto,
+            reload=page.reload,
+            run=page.evaluate,
+            click=lambda selector: page.locator(selector).first.click(),
+            type=lambda selector, text: page.locator(selector).first.press_sequentially(text),
+            resize=lambda width, height: page.set_viewport_size({"width": width, "height": height}),
+            print=page.pdf,
+        )
+        assert not surprises
+
+
+@contextmanager
+def firefox(downloads):
+    """Through Mozilla's own driver, since Playwright needs a Firefox that it has patched."""
+    marionette = pytest.importorskip("marionette_driver.marionette")
+    (profile := downloads / "profile").mkdir()
+    settings = _FIREFOX_SETTINGS | {"browser.download.dir": str(downloads)}
+    lines = (f'user_pref("{name}", {json.dumps(value)});\n' for name, value in settings.items())
+    (profile / "user.js").write_text("".join(lines))
+    command = [_program("firefox-esr"), "--headless", "--marionette", "--profile", profile]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            file = profile / "MarionetteActivePort"
+            port = int(eventually(lambda: file.exists() and file.read_text()))
+            driver = marionette.Marionette("127.0.0.1", port)
+            driver.start_session()
+            yield SimpleNamespace(
+                open=driver.navigate,
+                reload=driver.refresh,
+                run=lambda code: driver.execute_script(f"return {code}", sandbox=None),
+                click=lambda selector: driver.find_element("css selector", selector).click(),
+                type=lambda selector, text: driver.find_element("css selector", selector).send_keys(
+                    text
+                ),
+                resize=lambda width, height: driver.set_window_rect(width=width, height=height),
+                print=lambda: base64.b64decode(
+                    driver._send_message("WebDriver:Print", {}, key="value")
+                ),
+            )
+            driver.delete_session()
+        finally:
+            process.terminate()

@@ -1,0 +1,215 @@
+"""The first screen of a report, on studies whose truth is planted."""
+
+import re
+
+import numpy as np
+import pytest
+from scipy import stats
+from synthetic import planted, prose
+
+from replay_study import analysis
+from replay_study.analysis import Options, analyse, designs
+from replay_study.analysis.rounds import open_configs
+
+ARMS = {
+    "arms": {
+        "plain": [],
+        "huber": ["agent.loss=huber"],
+        "autograd": ["optimizer=torch", "optimizer.id=Adam"],
+    },
+    "environments": {
+        "swing": ["env=acrobot", "steps=2000", "optimizer.lr=5e-4"],
+        "balance": ["env=cart_pole", "steps=1000"],
+    },
+    "sweeps": {"tau": ["tau=1,8"]},
+}
+
+
+def leads(study, **options):
+    return [finding.lead for finding in analyse(study, Options(**options)).findings[:-1]]
+
+
+def numbers_after(words, text):
+    found = re.search(rf"{words} (\S+)(?: points)? \((\S+) to (\S+)\)", text)
+    return [float(number) for number in found.groups()]
+
+
+def test_an_effect_a_reversal_and_a_null():
+    def score(config, noise):
+        replay = (config["tau"] == 8) * (150 if config["optimizer.lr"] == 1e-3 else -50)
+        return 200 + replay + 60 * (config["agent.n_step"] == 3) + 10 * noise
+
+    keys = "tau=1,8 optimizer.lr=1e-3,1e-2 agent.n_step=1,3 replay.batch_size=16,32,64"
+    study = planted(f"env=cart_pole {keys} seeds=12", score)
+    report = analyse(study)
+    tau, effect, null, rate, _ = report.findings
+    assert (
+        "varies τ (1 and 8), n-step (1 and 3), the batch size (16, 32 and 64)"
+        in report.introduction
+    )
+    assert "τ is the number of updates" in report.introduction
+    assert (report.lead.hue, report.lead.y) == ("tau", "return")
+
+    assert effect.lead == "Raising n-step from 1 to 3 helps."
+    means = study.runs.groupby(["agent.n_step", "seed"])["performance"].mean()
+    bounds = stats.ttest_rel(means[3], means[1]).confidence_interval(1 - 0.05 / 5)
+    expected = [(means[3] - means[1]).mean(), *bounds]
+    assert numbers_after("rises by", effect.text) == pytest.approx(expected, abs=0.051)
+
+    assert tau.lead == "Raising τ from 1 to 8 helps or hurts, depending on the learning rate."
+    assert numbers_after("= 0.001 it rises by", tau.text)[0] == pytest.approx(150, abs=5)
+    assert numbers_after("= 0.01 it falls by", tau.text)[0] == pytest.approx(50, abs=5)
+    assert rate.lead.endswith("from 0.001 to 0.01 hurts on average, but that depends on τ.")
+    assert "but with τ = 1 it shows no clear change" in rate.text
+
+    assert null.lead == "Changing the batch size makes no difference that matters."
+    assert [finding.is_claim for finding in (tau, effect, null)] == [True, True, False]
+
+
+def test_too_much_noise_is_not_called_a_null():
+    assert leads(planted("env=cart_pole tau=1,8 seeds=12", lambda config, noise: 100 * noise)) == [
+        "These runs cannot tell whether raising τ from 1 to 8 helps or hurts."
+    ]
+
+
+def test_a_peak_is_told_from_both_sides():
+    heights = {1: 0, 4: 200, 8: 100, 32: -300}
+    assert leads(planted("tau=1,4,8,32 seeds=10", lambda c, noise: heights[c["tau"]] + noise)) == [
+        "Raising τ from 1 to 32 hurts.",
+        "Raising τ from 1 to 4 helps.",
+    ]
+
+
+def test_a_reversal_between_environments_is_given_in_returns():
+    def score(config, noise):
+        return (config["tau"] == 8) * (300 if config["env"] == "mountain_car" else -40) + noise
+
+    (finding, _) = analyse(planted("env=cart_pole,mountain_car tau=1,8 seeds=10", score)).findings
+    assert finding.lead == "Raising τ from 1 to 8 helps or hurts, depending on the environment."
+    assert numbers_after("return falls by", finding.text)[0] == pytest.approx(40, abs=2)
+    assert numbers_after("and rises by", finding.text)[0] == pytest.approx(300, abs=2)
+
+
+def test_an_effect_says_where_it_was_measured():
+    def score(config, noise):
+        return 100 * (config["tau"] == 4) - 200 * (config["optimizer.lr"] < 1e-3) + noise
+
+    planted("study=s tau=1,4 seeds=10", score)
+    tau, rate, _ = analyse(planted("study=s optimizer.lr=1e-4 seeds=10", score, stream=1)).findings
+    assert tau.text.startswith("With learning rate = 0.001, the score rises by")
+    assert rate.text.startswith("With τ = 1, the score falls by")
+
+
+def test_a_key_of_one_choice_does_not_hide_the_choice():
+    overrides = "target=hard,soft target.period=32,128 seeds=10"
+    study = planted(overrides, lambda config, noise: 200 * (config["target"] == "soft") + noise)
+    assert leads(study)[0] == "Changing the target rule from hard to soft helps."
+
+
+@pytest.mark.parametrize(
+    ("overrides", "names"),
+    [
+        ("steps=1000,2000", ["mountain_car, steps = 1000", "mountain_car, steps = 2000"]),
+        (
+            "env.max_episode_steps=200,300",
+            [f"mountain_car, max_episode_steps = {n}" for n in (200, 300)],
+        ),
+        (
+            "env=gymnasium env.id=FrozenLake-v1 env.kwargs.is_slippery=false,true",
+            ["FrozenLake-v1, is_slippery = false", "FrozenLake-v1, is_slippery = true"],
+        ),
+    ],
+)
+def test_different_tasks_are_never_ranked(overrides, names):
+    values = iter(np.repeat([0, 500], 10))
+    study = planted(f"{overrides} seeds=10", lambda config, noise: next(values) + noise)
+    report = analyse(study)
+    assert list(report.tables["summary"].frame["environment"]) == names
+    assert not {"comparisons", "best", "effects"} & set(report.tables)
+    assert "never ranked against each other" in prose(study)
+
+
+def revised(revision):
+    """As if the user's code behind each configuration that has any had this content."""
+    return lambda cell: (
+        cell._replace(id=cell.id[:-1] + revision, source=revision) if cell.source else cell
+    )
+
+
+def test_the_baseline_meets_the_newest_revision_of_a_rule():
+    overrides = "replay.name=uniform,examples.recent:Recent replay.kwargs.window=9 seeds=10 study=s"
+    for revision, gain in {"a": -500, "b": 500}.items():
+        study = planted(
+            overrides,
+            lambda config, noise, gain=gain: gain * (config["replay"] != "uniform") + noise,
+            cell=revised(revision),
+        )
+    assert [(design.name, len(design.ids)) for design in designs(study)] == [
+        ("mountain_car", 2),
+        ("mountain_car, earlier code", 1),
+    ]
+    assert leads(study) == [
+        "Changing the replay rule from uniform to examples.recent:Recent "
+        "(with replay.kwargs.window = 9) helps."
+    ]
+    assert "10 runs came from earlier code" in prose(study)
+
+
+def test_an_edited_environment_outdates_every_rule():
+    chain = "env=gymnasium env.id=toys:Chain-v0 seeds=2 study=s"
+    planted(chain, cell=revised("a"))
+    planted(f"{chain} replay.name=examples.recent:Recent replay.kwargs.window=9", cell=revised("c"))
+    newest, earlier = designs(planted(chain, cell=revised("b")))
+    assert set(newest.study.runs["source"]) == {"b"}
+    assert set(earlier.study.runs["source"]) == {"a", "c"}
+
+
+def test_arms_and_environments_name_everything():
+    def score(config, noise):
+        return 100 * (config["agent.loss"] == "huber" and config["tau"] == 8) + noise
+
+    study = planted("seeds=10", score, preset=ARMS)
+    report = analyse(study)
+    assert leads(study)[:2] == [
+        "Using huber in place of plain helps on average, but that depends on τ.",
+        "Using autograd in place of plain makes no difference that matters.",
+    ]
+    assert report.tables["summary"].frame.iloc[:, :3].to_numpy().tolist() == [
+        [place, arm, tau]
+        for place in ARMS["environments"]
+        for arm in ARMS["arms"]
+        for tau in (1, 8)
+    ]
+    assert list(report.tables["aggregate"].frame["difference"].round()) == [0, 0, 0, 20, 0, 0]
+    assert (report.lead.hue, report.lead.panel) == ("arm", "tau")
+    assert not re.search(r"learner|agent\.loss|acrobot", prose(study))
+    assert report.settings["On swing"].items() >= {"optimizer.lr": 5e-4, "steps": 2000}.items()
+    assert report.settings["The arm huber"]["agent.loss"] == "huber"
+    assert leads(study, baseline={"arm": "huber"})[0].startswith(
+        "Using plain in place of huber hurts"
+    )
+
+
+def test_the_learner_is_not_the_treatment():
+    study = planted("optimizer=adam,torch optimizer.id=Adam seeds=2")
+    assert set(study.runs["learner"]) == {"fused", "torch"}
+    assert "learner" not in prose(study)
+    assert "learner" not in analysis.summarise(designs(study)[0])
+
+
+def test_rounds_go_on_only_where_a_comparison_is_open():
+    def score(config, noise):
+        return {1: noise, 2: noise, 4: 300 * noise, 8: 500 + noise}[config["tau"]]
+
+    study = planted("tau=1,2,4,8 seeds=10", score, rounds=[10, 20, 40])
+    assert {study.configs[cell]["tau"] for cell in open_configs(study)} == {1, 4}
+    assert open_configs(study.select({"tau": [1, 2, 8]})) == set()
+
+    scores = study.runs.pivot(index="tau", columns="seed", values="performance").to_numpy()
+    (design,) = designs(study)
+    test = stats.ttest_rel(scores[1:], scores[:1], axis=1)
+    for table in (analysis.compare(design), analysis.effects_table(design)):
+        np.testing.assert_allclose(table[["low", "high"]].T, test.confidence_interval(1 - 0.05 / 9))
+    alone = stats.ttest_1samp(scores, 0, axis=1).confidence_interval(1 - 0.05 / 3)
+    np.testing.assert_allclose(analysis.summarise(design)[["low", "high"]].T, alone)
+    assert "in rounds, to 10, 20 and 40" in prose(study)
