@@ -184,6 +184,10 @@ def test_running_until_decided_keeps_the_error_rate(noise, truth):
     found, verdicts = run_until_decided(differences, rounds, intervals.over_rounds(4), margin)
     assert_rare(misses(found, truth).any(axis=1))
     assert np.mean(verdicts == "undecided") < 0.5  # Else never deciding would pass.
-    careless, _ = run_until_decided(differences, rounds, 0.95, margin)
-    print(f"without the correction {misses(careless, truth).any(axis=1).mean():.3f}")
-    assert misses(careless, truth).any(axis=1).mean() > 0.06
+
+
+def test_rounds_without_the_correction_would_break_it():
+    differences = np.random.default_rng(0).normal(size=(4000, 1, 80))
+    found, _ = run_until_decided(differences, [10, 20, 40, 80], 0.95, margin=0)
+    print(f"rate {misses(found, 0).mean():.3f}")
+    assert misses(found, 0).mean() > 0.1

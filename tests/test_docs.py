@@ -1,11 +1,15 @@
 """The docs' commands run, their generated parts are current, and their claims are weighed right."""
 
+import math
 import re
 import shlex
 import shutil
 from importlib.util import find_spec
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from scipy import stats
 from support import ROOT, trained
 from synthetic import planted
 
@@ -103,3 +107,46 @@ def test_study_2s_claims_on_planted_results(monkeypatch):
 def test_study_1s_claims_say_what_was_not_run():
     tables = study_1.blocks([planted("experiment=replay_frequency seeds=2")])
     assert set(verdicts(tables["claims"]).values()) == {"not run"}
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "holds"), (-1, "does not hold")])
+def test_study_1s_claims_on_planted_results(sign, verdict):
+    """With a sign of 1, more replay is faster, steadier, better and less sensitive."""
+
+    swept = "optimizer.lr", "replay.batch_size", "replay.capacity", "target.period"
+
+    def strength(config):
+        return config["tau"] ** sign
+
+    def score(config, noise):
+        is_mistuned = any(config[key] != study_1.BASE[key] for key in swept)
+        return (
+            -1000
+            + 100 * sign * math.log2(config["tau"])
+            + (noise - 20 * is_mistuned) / strength(config)
+        )
+
+    def episodes(config, value):
+        slow = round(50 - 9 * math.log2(strength(config)) / 2)  # Episodes before it learns.
+        noise = value - score(config, 0)
+        returns = [-2000 + noise] * slow + [-100 + noise] * (100 - slow)
+        return {"series": {"episode_length": [2500] * 100, "episode_return": returns}}
+
+    study = planted("experiment=replay_frequency steps=250000", score, extra=episodes)
+    found = verdicts(study_1.blocks([study])["claims"])
+    assert len(found) == 14
+    assert {found[claim] for claim in found if "Gaussian" not in claim} == {verdict}
+
+
+def test_study_1_calls_only_symmetric_runs_gaussian():
+    def runs(scores):
+        return SimpleNamespace(scores=lambda tau: scores)
+
+    quantiles = (np.arange(600) + 0.5) / 600
+    assert study_1._gaussian(runs(stats.norm.ppf(quantiles)), 1).verdict == "holds"
+    assert study_1._gaussian(runs(np.log(quantiles)), 1).verdict == "does not hold"
+
+
+def test_study_1s_cells_are_those_of_its_data():
+    page = (ROOT / "docs/replay-frequency.md").read_text()
+    assert page == filled(page, {"cells": study_1.published_cells()})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from docs.scripts.blocks import DOCS
 from replay_study.figures.tables import to_markdown
 from replay_study.messages.wording import with_interval
 from replay_study.statistics.intervals import Array, Interval
@@ -46,6 +47,11 @@ class Runs:
 
     def across(self, name: str, values: Iterable[Any], **changes: Any) -> Array:
         return np.array([self.scores(**changes, **{name: value}) for value in values])
+
+
+def recorded(name: str) -> pd.DataFrame:
+    """A study's scores as `docs/data` holds them, for tables that need no more of its runs."""
+    return pd.read_csv(DOCS / "data" / f"{name}.csv")
 
 
 def per_run(study: Study, measure: Callable[[Array, Array], Any]) -> Array:

@@ -37,13 +37,18 @@ RULES = {
     "hard in updates": {"target": "hard", "unit": "update"},
 }
 PUBLISHED = {  # (τ, learning rate): mean and standard error, as the authors' program printed them.
+    (1, 1e-4): (-1619.9, 76.2),
     (1, 1e-3): (-622.6, 72.0),
+    (1, 1e-2): (-792.6, 75.3),
+    (1, 1e-1): (-1952.5, 16.4),
     (2, 1e-3): (-378.7, 38.3),
+    (4, 1e-4): (-636.7, 64.5),
     (4, 1e-3): (-282.7, 9.4),
+    (4, 1e-2): (-471.8, 37.7),
+    (4, 1e-1): (-1984.5, 4.4),
     (8, 1e-3): (-269.4, 11.8),
     (16, 1e-3): (-279.5, 14.4),
     (32, 1e-3): (-245.9, 9.6),
-    (4, 1e-2): (-471.8, 37.7),
 }
 SWEEPS = {
     "learning rate": ("lr", [1e-4, 1e-3, 1e-2]),
@@ -76,26 +81,35 @@ def blocks(studies: list[Study]) -> dict[str, str]:
         if "at τ = 1 " not in claim  # Those runs are burst's own.
     ]
     return {
-        "cells": _cells(by_rule),
+        "cells": published_cells(),
         "claims": claims.claims_table(_claims(by_rule["burst"])),
         "gaps": _rule_gaps(by_rule),
         "rules": claims.claims_table(others, lists_unrun=False),
     }
 
 
-def _cells(by_rule: dict[str, RunsUnderRule]) -> str:
+def published_cells() -> str:
+    defaults = {"replay_frequency": BASE, "target_rules": BASE, "tau": BASE | RULES["hard"]}
+    studies = []
+    for name, base in defaults.items():
+        runs = claims.recorded(name)
+        studies.append(runs.assign(**{key: base[key] for key in base if key not in runs}))
+    every = pd.concat(studies).drop_duplicates([*BASE, "seed"])
     rows = []
     for (tau, rate), (mean, error) in PUBLISHED.items():
         row = {"τ": tau, "learning rate": str(rate), "published": f"{mean} ± {error}"}
-        for rule, runs in by_rule.items():
-            with suppress(NotRunError):
-                scores = runs.scores(tau=tau, lr=rate)
-                row[rule] = _mean_and_error(scores)
-                if rule == "burst":
-                    gap = abs(scores.mean() - mean) / np.hypot(stats.sem(scores), error)
-                    row["agrees"] = f"{'yes' if gap <= 3 else 'no'} ({gap:.1f})"
+        for rule, settings in RULES.items():
+            wanted = BASE | {"tau": tau, "optimizer.lr": rate}
+            wanted |= {"target": settings.get("target", "burst")}
+            wanted |= {"target.unit": settings.get("unit", "step")}
+            is_wanted = (every[list(wanted)] == pd.Series(wanted)).all(axis=1)
+            scores = every.loc[is_wanted, "performance"].to_numpy()
+            row[rule] = _mean_and_error(scores) if len(scores) else ""
+            if rule == "burst":
+                gap = abs(scores.mean() - mean) / np.hypot(stats.sem(scores), error)
+                row["agrees"] = f"{'yes' if gap <= 3 else 'no'} ({gap:.1f})"
         rows.append(row)
-    return to_markdown(pd.DataFrame(rows).fillna(""))
+    return to_markdown(pd.DataFrame(rows))
 
 
 def _claims(runs: Runs) -> Iterator[tuple[str, Callable[[], Evidence]]]:

@@ -13,11 +13,11 @@ from replay_study.figures.tables import to_markdown
 from replay_study.messages.wording import number, with_interval
 from replay_study.statistics.comparisons import paired_differences
 from replay_study.statistics.curves import moving_average
-from replay_study.statistics.intervals import Array, mean_interval
+from replay_study.statistics.intervals import Array, mean_interval, simultaneous
 from replay_study.statistics.selection import lead_over_rivals
 from replay_study.store.study import Study
 
-MARGIN = 25
+MARGIN, SOLVED = 25, 475
 BASE = {
     "episodes": 600,
     "agent.gamma": 0.99,
@@ -75,6 +75,31 @@ def blocks(studies: list[Study]) -> dict[str, str]:
         "late": claims.claims_table((k, partial(v, late)) for k, v in from_curves.items()),
         "rules": _rules(runs),
     }
+
+
+def torch_defaults(studies: list[Study]) -> dict[str, str]:
+    """The fixed batches with PyTorch's initialisation and AMSGrad, against our usual runs."""
+    again, usual = Runs(studies, BASE, seeds=10), claims.recorded("cartpole_hyperparameters")
+    late, rows = LateRuns(studies, BASE, seeds=10), []
+    for batch in (128, 256):
+        wanted = pd.Series(BASE | {"replay.batch_size": batch}).drop("episodes")
+        before = usual[(usual[wanted.index] == wanted).all(axis=1)].sort_values("seed")
+        runs, ends = again.of(batch_size=batch).runs, late.scores(batch_size=batch)
+        gains = [
+            mean_interval(runs[score].to_numpy() - before[score].to_numpy(), simultaneous(4))
+            for score in ("final_performance", "performance")
+        ]
+        rows.append(
+            {
+                "batch": batch,
+                "where the curves end": _mean(ends),
+                "our runs": f"{number(ends.min())} to {number(ends.max())}",
+                f"runs that end at {SOLVED} or more": f"{(ends >= SOLVED).sum()} of {len(ends)}",
+                "gain in the last 60 episodes": with_interval(*map(float, gains[0])),
+                "gain over the whole run": with_interval(*map(float, gains[1])),
+            }
+        )
+    return {"torch": to_markdown(pd.DataFrame(rows))}
 
 
 def _published(late: LateRuns) -> str:

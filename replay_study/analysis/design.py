@@ -37,7 +37,8 @@ class Design(ScoredGrid):
         wishes = [chosen, {ARM: configs[0][ARM]}, self.study.base]
         grid = Grid(configs, np.flatnonzero(~np.isnan(matrix).all(axis=1)), wishes)
         margin = EQUIVALENCE_SHARE * scale.span if options.margin is None else options.margin
-        super().__init__(grid, matrix, margin, options, self.study.rounds)
+        rounds = sorted({seeds for command in self.study.commands for seeds in command.rounds})
+        super().__init__(grid, matrix, margin, options, rounds)
 
     @property
     def unit(self) -> str:
