@@ -26,8 +26,10 @@ device: cpu
 
 log:
   diagnostics_every: null
+  metrics: [] # module:function
   evaluate_every: null
   evaluation_episodes: 10
+  evaluation_epsilon: 0.0
   save_network: false
 
 store: multirun

@@ -26,6 +26,7 @@ class NaiveDqn:
         self.target, self.optimizer = copy.deepcopy(self.online), self.new_optimizer()
         self.history, self.priorities, self.highest = [], [], 1.0
         self.returns, self.updates, self.samples, self.replayed = [], 0, 0, []
+        self.recycled = 0
 
     def new_network(self):
         widths = [
@@ -49,7 +50,7 @@ class NaiveDqn:
         if settings.name == "sgd":
             return torch.optim.SGD(parameters, momentum=settings.momentum)
         kind = torch.optim.Adam if settings.name == "adam" else torch.optim.RMSprop
-        return kind(parameters, eps=settings.eps)
+        return kind(parameters, eps=settings.eps, **({"amsgrad": True} if settings.amsgrad else {}))
 
     def run(self):
         config, rule, length = self.config, self.config.target, 0
@@ -72,14 +73,14 @@ class NaiveDqn:
             observation = following
 
             is_learning = step > config.replay.start
-            while self.updates < math.floor(
-                Fraction(str(config.tau)) * (step - config.replay.start)
-            ):
+            owed = math.floor(Fraction(str(config.tau)) * (step - config.replay.start))
+            while self.updates < owed and step % config.replay.train_every == 0:
                 self.update(used)
                 self.follow(
                     step if rule.name == "burst" else self.updates,
                     rule.name == "burst" or rule.unit == "update",
                 )
+                self.reset_if_due(self.updates, used < 1 and config.agent.reset.unit == "update")
             self.follow(step, is_learning and rule.name != "burst" and rule.unit == "step")
             if is_last:
                 self.returns.append(total)
@@ -90,31 +91,76 @@ class NaiveDqn:
             )
             if is_last and is_spent:
                 return self
-            if config.agent.reset.period and step % config.agent.reset.period == 0 and not is_spent:
-                blend(self.online, self.new_network(), 1 - config.agent.reset.shrink)
-                self.target, self.optimizer = copy.deepcopy(self.online), self.new_optimizer()
+            self.reset_if_due(step, not is_spent and config.agent.reset.unit == "step")
+            redo = config.agent.redo
+            if redo.period and step % redo.period == 0 and self.updates and not is_spent:
+                self.recycle()
         return self
 
+    def reset_if_due(self, units, applies):
+        reset = self.config.agent.reset
+        if applies and reset.period and units % reset.period == 0:
+            first = 1 - 2 * reset.layers if reset.layers else 0
+            blend(self.online[first:], self.new_network()[first:], 1 - reset.shrink)
+            self.target, self.optimizer = copy.deepcopy(self.online), self.new_optimizer()
+
+    @torch.no_grad()
+    def recycle(self):
+        kept = self.kept()
+        size = min(128, len(kept))
+        probe = torch.tensor(
+            np.array([self.history[kept[i * len(kept) // size]][0] for i in range(size)])
+        )
+        activities = {
+            i: self.online[: i + 2](probe).mean(0) for i in range(0, len(self.online) - 1, 2)
+        }
+        threshold = self.config.agent.redo.threshold
+        dormant = {i: each <= threshold * each.mean() for i, each in activities.items()}
+        if not any(units.any() for units in dormant.values()):
+            return
+        fresh = self.new_network()
+        for i, units in dormant.items():
+            self.overwrite(self.online[i].weight, units, fresh[i].weight[units])
+            self.overwrite(self.online[i].bias, units, fresh[i].bias[units])
+            self.recycled += int(units.sum())
+        for i, units in dormant.items():
+            self.overwrite(self.online[i + 2].weight, (slice(None), units), 0)
+
+    def overwrite(self, parameter, index, values):
+        parameter[index] = values
+        for name, moments in self.optimizer.state[parameter].items():
+            if name != "step":
+                moments[index] = 0
+
     def act(self, observation, step):
-        schedule, random = self.config.agent.epsilon, self.random["exploration"]
+        agent, random = self.config.agent, self.random["exploration"]
+        values = self.online(torch.tensor(observation)).detach()
+        if agent.exploration == "softmax":
+            chances = (values.double() / agent.temperature).softmax(0)
+            return int((chances.cumsum(0) <= random.uniform()).sum())
+        schedule, time, length = agent.epsilon, step, agent.epsilon.steps
+        if schedule.share:
+            time = len(self.returns) if self.config.episodes else step
+            length = schedule.share * (self.config.episodes or self.config.steps)
         if schedule.schedule == "geometric":
             epsilon = max(schedule.start * schedule.decay**step, schedule.end)
         elif schedule.schedule == "linear":
-            epsilon = np.interp(step, [0, schedule.steps], [schedule.start, schedule.end])
+            epsilon = np.interp(time, [0, length], [schedule.start, schedule.end])
         else:
-            epsilon = schedule.end + (schedule.start - schedule.end) / math.exp(
-                step / schedule.steps
-            )
+            epsilon = schedule.end + (schedule.start - schedule.end) / math.exp(time / length)
         if random.uniform() < epsilon:
             return random.below(self.env.action_space.n)
-        return int(self.online(torch.tensor(observation)).argmax())
+        return int(values.argmax())
+
+    def kept(self):
+        """Positions in the history, in the order of the buffer's slots."""
+        steps, capacity = len(self.history), self.config.replay.capacity
+        return sorted(range(max(steps - capacity, 0), steps), key=lambda i: i % capacity)
 
     def sample(self, used):
         """Positions in the history, and their weights."""
         replay, random, steps = self.config.replay, self.random["replay"], len(self.history)
-        kept = sorted(
-            range(max(steps - replay.capacity, 0), steps), key=lambda i: i % replay.capacity
-        )
+        kept = self.kept()
         size = (
             replay.batch_size
             + int(replay.batch_size * (replay.batch_growth - 1) * len(kept)) // replay.capacity
@@ -156,19 +202,23 @@ class NaiveDqn:
         losses = errors**2 if config.agent.loss == "mse" else huber
         self.optimizer.zero_grad()
         (torch.tensor(weights) * losses).mean().backward()
-        nn.utils.clip_grad_norm_(
+        norm = nn.utils.clip_grad_norm_(
             self.online.parameters(), config.optimizer.max_grad_norm or math.inf
         )
         annealing = (
             math.cos(math.pi * used / 2) ** 2 if config.optimizer.schedule == "cosine" else 1
         )
         self.optimizer.param_groups[0]["lr"] = config.optimizer.lr * annealing
+        for parameter in self.online.parameters():
+            parameter.data *= 1 - config.optimizer.lr * annealing * config.optimizer.weight_decay
         self.optimizer.step()
         self.updates, self.samples = self.updates + 1, self.samples + len(positions)
         for i, error, loss, value in zip(
             positions, errors.tolist(), losses.tolist(), values.tolist(), strict=True
         ):
-            self.replayed.append((len(self.history), loss, value, len(self.history) - 1 - i))
+            self.replayed.append(
+                (len(self.history), loss, value, len(self.history) - 1 - i, float(norm))
+            )
             if config.replay.name == "prioritized":
                 self.priorities[i] = (abs(error) + config.replay.eps) ** config.replay.alpha
                 self.highest = max(self.highest, self.priorities[i])

@@ -88,7 +88,8 @@ def test_any_space_is_flattened_as_gymnasium_does(kind):
     shown = np.float32(
         [gymnasium.spaces.flatten(env.observation_space, seen) for seen in env.shown]
     )
-    stored = training.agent.buffer.next_observations.view(np.float32).reshape(40, -1)[:20]
+    buffer = training.agent.buffer
+    stored = buffer.encoding.read(buffer.next_observations, np.arange(20)).reshape(20, -1)
     np.testing.assert_array_equal(stored, shown[1:])
     assert (training.config.learner, training.outcome().updates) == ("fused", 15)
 

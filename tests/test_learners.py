@@ -1,141 +1,113 @@
 """The fused learner against torch, on the same batches."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
+from rig import Rig, assert_alike, assert_learners_agree, blueprint_of
+from scipy import stats
 from support import config_of, trained
 
-from replay_study.training.buffer import Buffer
-from replay_study.training.environments import Environment
-from replay_study.training.fused.learner import FusedLearner
-from replay_study.training.learner import Batch, Query
-from replay_study.training.randomness import Random
-from replay_study.training.torch_learner import TorchLearner
+from replay_study.config.validate import replace
+from replay_study.networks.tracing import trace
 
-SHAPES = [  # inputs, hidden, actions, batch
-    (2, "[32,32]", 3, 32),
-    (1, "[1]", 1, 1),
-    (5, "[]", 2, 7),
-    (19, "[33,7,50]", 18, 67),
-    (4, "[128,128]", 2, 131),
-]
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
 ]
+OPTIMIZERS = [
+    "optimizer.beta1=0.8",
+    "optimizer.amsgrad=true optimizer.beta2=0.5 optimizer.weight_decay=2",
+    "optimizer=rmsprop optimizer.weight_decay=2",
+    "optimizer=sgd optimizer.momentum=0.9 optimizer.max_grad_norm=1 optimizer.weight_decay=0.1",
+]
 
 
-class Pair:
-    def __init__(self, shape, overrides="", device="cpu"):
-        inputs, hidden, actions, size = shape
-        config = config_of(f"agent.hidden={hidden} replay.capacity=300 {overrides}")
-        env = Environment(Random(0, ""), (inputs,), actions)
-        self.fused = FusedLearner(config, env, Random(1, "weights"))
-        self.torch = TorchLearner(
-            config.model_copy(update={"device": device}), env, Random(1, "weights")
-        )
-        self.torch.close()
-        self.rng, buffer = np.random.default_rng(0), Buffer(config, 4 * inputs)
-        buffer.observations.view(np.float32)[:] = self.rng.normal(size=300 * inputs)
-        buffer.actions[:] = self.rng.integers(actions, size=300)
-        self.batch, self.query = Batch(buffer, size), Query(buffer.observations, size, actions)
-
-    def draw(self):
-        size = self.batch.size
-        self.batch.slots[:] = self.query.slots[:] = self.rng.integers(300, size=size)
-        self.batch.targets[:] = self.rng.normal(0, 2, size)
-        self.batch.weights[:] = self.rng.uniform(0.1, 1, size)
-
-    def values(self, learner, by_target):
-        assert learner.evaluate(self.query, by_target)
-        return self.query.values.copy()
+def random_network(seed):
+    pick = random.Random(seed)
+    conv = [[pick.choice([3, 16, 20]), pick.randint(1, 3)] for _ in range(seed % 3)]
+    hidden = [pick.choice([3, 7, 33, 64, 100, 150]) for _ in range(pick.randint(0, 3 - len(conv)))]
+    settings = [
+        f"agent.hidden={hidden}".replace(" ", ""),
+        pick.choice(["", "", "agent.activation=tanh"]),
+        pick.choice(["", "agent.norm=layer"]),
+        pick.choice(["", "agent.dueling=true"]),
+        pick.choice(["", "agent.init=torch", "agent.init=orthogonal"]),
+        pick.choice(["", "agent.loss=huber", "agent=qr_dqn agent.atoms=19"]),
+        f"replay.batch_size={pick.choice([1, 7, 32, 67, 131])}",
+        OPTIMIZERS[seed % len(OPTIMIZERS)],
+    ]
+    config = replace(config_of(" ".join(settings)), "agent.conv", tuple(map(tuple, conv)))
+    shape = pick.randint(5, 7), pick.randint(5, 7), pick.randint(1, 3)
+    return config, shape, pick.choice([2, 3, 18]), pick.choice([np.float32, np.uint8, bool])
 
 
-@pytest.mark.parametrize("loss", ["mse", "huber"])
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_gradients_match_autograd_along_a_run(shape, loss):
-    pair = Pair(shape, f"agent.loss={loss}")
-    for _ in range(10):
-        pair.draw()
-        pair.fused.restart(pair.torch.parameters())
-        pair.fused.gradient[:] = 0
-        pair.fused.differentiate(pair.batch)
-        errors = pair.batch.errors.copy()
-        assert pair.torch.fit(pair.batch, 0.01)
-        np.testing.assert_allclose(errors, pair.batch.errors, atol=1e-5)
-        for name, parameter in pair.torch.online.named_parameters():
-            ours = pair.fused.gradient[pair.fused.positions[name]]
-            np.testing.assert_allclose(ours, parameter.grad, atol=2e-6, rtol=1e-4)
+@pytest.mark.parametrize("seed", range(16))
+def test_a_random_network_matches_torch(seed):
+    config, *task = random_network(seed)
+    pair = assert_learners_agree(config, *task)
+    assert_alike(
+        *(dict(enumerate([rig.values(), *rig.learner.features(rig.query)])) for rig in pair), 1e-3
+    )
+    blueprint = blueprint_of(config, *task)
+    traced = trace(blueprint.module(), blueprint.shape, task[1], config.agent.atoms or 1, [4])
+    assert dict(traced.shapes()) == dict(blueprint.description.shapes())
+    assert traced.stages == blueprint.stages
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(
-    "optimizer",
-    [
-        "optimizer.beta1=0.8",
-        "optimizer=rmsprop",
-        "optimizer=sgd optimizer.momentum=0.9 optimizer.max_grad_norm=1",
-    ],
-)
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_parameters_match_over_many_updates(shape, optimizer, device):
-    """A ReLU on its kink may round either way, so the bound is a share of the distance moved."""
-    pair = Pair(shape, optimizer, device)
-    before = pair.torch.parameters()
-    np.testing.assert_equal(pair.fused.parameters(), before)
-    for update in range(200):
-        pair.draw()
-        for learner in (pair.fused, pair.torch):
-            assert learner.fit(pair.batch, 1e-4)
-            learner.move_target(1.0 if update == 50 else 0.01)
-    ours, theirs = pair.fused.parameters(), pair.torch.parameters()
-    moved, apart = (
-        sum(np.abs(theirs[k] - other[k]).sum() for k in ours) for other in (before, ours)
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_parameters_match_over_many_updates(optimizer, device):
+    assert_learners_agree(replace(config_of(optimizer), "device", device), (2,), 3, updates=200)
+
+
+def test_weight_decay_is_adamws():
+    own = "optimizer=torch optimizer.id=AdamW optimizer.kwargs.weight_decay=50"
+    pair = (
+        Rig(config_of("optimizer.weight_decay=50"), "fused", (2,), 3),
+        Rig(config_of(own), "torch", (2,), 3),
     )
-    assert apart < 0.005 * moved
-    for by_target in (False, True):
-        values = [pair.values(learner, by_target) for learner in (pair.fused, pair.torch)]
-        np.testing.assert_allclose(*values, atol=1e-3)
-    padding = np.delete(
-        pair.fused.online, np.concatenate([p.ravel() for p in pair.fused.positions.values()])
-    )
-    assert not padding.any()
+    for rig in pair:
+        assert all(rig.update(1e-3) for _ in range(20))
+    assert_alike(*(rig.learner.parameters() for rig in pair))
 
 
-def test_activity_matches_torch():
-    pair = Pair(SHAPES[3])
-    pair.draw()
-    ours, theirs = pair.fused.activity(pair.query), pair.torch.activity(pair.query)
-    assert [len(layer) for layer in ours] == [33, 7, 50]
-    np.testing.assert_allclose(np.concatenate(ours), np.concatenate(theirs), atol=1e-6)
+@pytest.mark.parametrize("scheme", ["xavier", "torch", "orthogonal"])
+def test_first_weights_are_distributed_as_torchs(scheme):
+    config = config_of(f"agent.init={scheme} agent.hidden=[300]")
+    blueprint = blueprint_of(replace(config, "agent.conv", ((200, 2),)), (3, 3, 5), 200)
+    torch.manual_seed(0)
+    drawn, theirs = blueprint.draw(), blueprint.module()
+    initialisers = {
+        "xavier": torch.nn.init.xavier_uniform_,
+        "orthogonal": torch.nn.init.orthogonal_,
+    }
+    for name, parameter in theirs.named_parameters():
+        if scheme != "torch":
+            (initialisers[scheme] if parameter.dim() > 1 else torch.nn.init.zeros_)(parameter)
+        assert stats.ks_2samp(drawn[name].ravel(), parameter.detach().ravel()).pvalue > 1e-3, name
+    if scheme == "orthogonal":
+        np.testing.assert_allclose(drawn["4.weight"] @ drawn["4.weight"].T, np.eye(300), atol=1e-5)
 
 
-def test_the_dormant_share_counts_silenced_units():
-    training = trained("steps=10 log.diagnostics_every=10")
-    parameters = {name: np.ones_like(a) for name, a in training.agent.learner.parameters().items()}
-    parameters["0.bias"][:16] = -100
-    training.agent.learner.restart(parameters)
-    assert training.agent.diagnostics.read(training.agent.learner)["dormant_share"] == 16 / 64
-
-
+@pytest.mark.parametrize("learner", ["fused", "torch"])
 @pytest.mark.parametrize("where", ["0.weight", "2.bias", "4.weight"])
-def test_a_nan_anywhere_is_noticed(where):
-    pair = Pair(SHAPES[0])
-    pair.draw()
-    parameters = pair.fused.parameters()
+def test_a_nan_anywhere_is_noticed(where, learner):
+    rig = Rig(config_of(), learner, (2,), 3)
+    parameters = rig.learner.parameters()
     parameters[where][...] = np.nan
-    for learner in (pair.fused, pair.torch):
-        learner.restart(parameters)
-        assert not learner.evaluate(pair.query, False)
-        assert not learner.fit(pair.batch, 0.1)
+    rig.learner.restart(parameters)
+    assert not rig.learner.evaluate(rig.query, False)
+    assert not rig.update(0.1)
 
 
-def test_a_parameter_that_overflows_is_noticed():
-    pair = Pair(SHAPES[0], "optimizer=sgd")
-    pair.draw()
-    pair.batch.targets[:] = 1e6
-    assert not pair.fused.fit(pair.batch, 1e38)
-    assert np.isfinite(pair.batch.errors).all()
+@pytest.mark.parametrize("learner", ["fused", "torch"])
+def test_a_parameter_that_overflows_is_noticed(learner):
+    rig = Rig(config_of("optimizer=sgd"), learner, (2,), 3)
+    rig.buffer.rewards[:] = 1e6
+    assert not rig.update(1e38)
+    assert np.isfinite(rig.batch.errors).all()
 
 
 def test_the_moments_of_dead_units_never_turn_denormal():

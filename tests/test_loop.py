@@ -26,13 +26,22 @@ OPTIONS = [
         "agent.epsilon.decay=0.95",
         "agent.epsilon.schedule=linear agent.epsilon.steps=40",
         "agent.epsilon.schedule=exponential agent.epsilon.steps=20",
+        "agent.epsilon.schedule=linear agent.epsilon.share=0.5",
+        "agent.exploration=softmax agent.temperature=0.1",
     ],
-    ["", "agent.reset.period=30 agent.reset.shrink=0.6"],
+    [
+        "",
+        "agent.reset.period=30 agent.reset.shrink=0.6",
+        "agent.reset.period=25 agent.reset.unit=update agent.reset.layers=2 agent.reset.shrink=0",
+    ],
+    ["", "agent.redo.period=13 agent.redo.threshold=0.3"],
+    ["", "optimizer.weight_decay=3"],
     ["replay=uniform", "replay=combined", "replay=prioritized"],
     ["replay.capacity=3", "replay.capacity=25", "replay.capacity=200"],
     ["", "replay.batch_growth=3"],
     [
         "optimizer=adam",
+        "optimizer.amsgrad=true",
         "optimizer=rmsprop",
         "optimizer=sgd",
         "optimizer=sgd optimizer.momentum=0.9",
@@ -44,6 +53,7 @@ OPTIONS = [
         "target.period=7 target.unit=update",
         "target.period=2 target.unit=episode",
         "target=burst target.period=7",
+        "target.period=3 replay.train_every=8",
         *(
             f"target=soft target.rate=0.3 target.unit={unit}"
             for unit in ("update", "step", "episode")
@@ -58,19 +68,21 @@ def combination(case):
         random.Random(i).sample(choices * 14, 14 * len(choices))
         for i, choices in enumerate(OPTIONS)
     ]
-    return " ".join([SMALL, *(order[case] for order in orders)])
+    return [order[case] for order in orders]
 
 
-CASES = [combination(case) for case in range(28)]
+CASES = [" ".join([SMALL, *combination(case)]) for case in range(28)]
 
 
 def test_the_combinations_cover_every_choice():
-    assert all(any(choice in case for case in CASES) for choices in OPTIONS for choice in choices)
+    for i, choices in enumerate(OPTIONS):
+        assert {combination(case)[i] for case in range(len(CASES))} == set(choices)
 
 
 @pytest.mark.parametrize(("seed", "overrides"), list(enumerate(CASES)), ids=range(len(CASES)))
 def test_both_learners_follow_the_naive_dqn(seed, overrides):
     naive = NaiveDqn(config_of(overrides), seed).run()
+    assert naive.recycled or "redo" not in overrides
     for learner in ("fused", "torch"):
         training = trained(f"{overrides} learner={learner}", seed)
         outcome = training.outcome()
@@ -88,7 +100,7 @@ def test_diagnostics_are_the_naive_dqns_means(learner, loss):
     expected = replayed.groupby((replayed[0] - 1) // 40).mean()[:3]
     series = trained(f"{overrides} learner={learner} log.diagnostics_every=40").outcome().series
     assert series["diagnostic_step"].tolist() == [40, 80, 120]
-    for column, name in enumerate(["td_loss", "mean_q", "sample_age"], 1):
+    for column, name in enumerate(["td_loss", "mean_q", "sample_age", "gradient_norm"], 1):
         np.testing.assert_allclose(series[f"diagnostic_{name}"], expected[column], rtol=1e-3)
 
 

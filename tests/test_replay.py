@@ -6,9 +6,12 @@ from scipy import stats
 from support import config_of, trained
 
 from replay_study.training.buffer import Buffer
+from replay_study.training.encoding import Encoding
 from replay_study.training.learner import Batch
 from replay_study.training.randomness import Random
 from replay_study.training.replay import make_replay_rule
+
+BYTE = Encoding(np.zeros(1, np.uint8))
 
 
 def add(buffer, step, reward=0.0, terminal=False, last=False):
@@ -18,12 +21,12 @@ def add(buffer, step, reward=0.0, terminal=False, last=False):
 
 def filled(overrides, steps):
     config = config_of(f"replay.capacity=11 replay.batch_size=20000 {overrides}")
-    buffer = Buffer(config, 1)
+    buffer = Buffer(config, BYTE)
     rule = make_replay_rule(config, buffer, Random(0, "replay"))
     for step in range(steps):
         add(buffer, step)
         rule.added(buffer.newest)
-    return rule, Batch(buffer, 20000)
+    return rule, Batch(buffer, 20000, width=1)
 
 
 def assert_frequencies(slots, weights):
@@ -63,7 +66,7 @@ def test_prioritized_frequencies_and_weights():
 
 
 def test_n_step_returns_across_termination_truncation_and_the_wrap():
-    buffer = Buffer(config_of("agent.n_step=3 agent.gamma=0.5 replay.capacity=8"), 1)
+    buffer = Buffer(config_of("agent.n_step=3 agent.gamma=0.5 replay.capacity=8"), BYTE)
     for step in range(10):  # Episodes: steps 0 to 3 terminate, 4 and 5 are cut, 6 to 9 go on.
         add(buffer, step, reward=step, terminal=step == 3, last=step in (3, 5))
     expected = {  # step: reward, discount, next observation

@@ -92,13 +92,14 @@ def test_a_run_is_redone_for_an_output_that_it_lacks_and_keeps_its_others():
     assert len(pd.read_parquet(again.path / "runs")) == 1
 
 
-@pytest.mark.parametrize("network", ["agent.hidden=[20,9]", "agent.network=toys:noisy_network"])
+@pytest.mark.parametrize("network", ["agent.hidden=[20,9]", "agent.network=toys:noisy_network", "agent=c51 agent.dueling=true", "agent=qr_dqn"])
 def test_a_saved_network_loads_as_a_torch_module(network):
     overrides = f"env=cart_pole steps=1200 {network}"
     study = replay_study.run(f"{overrides} log.save_network=true")
     observation = np.float32([[0.1, -0.2, 0.05, 0.3]])
-    query = Query(observation.view(np.uint8).ravel(), 1, 2)
-    trained(overrides).agent.learner.evaluate(query, False)
+    agent = trained(overrides).agent
+    query = Query(observation.view(np.uint8).ravel(), 1, agent.learner)
+    agent.objective.evaluate(query, False)
     values = study.network(study.runs["run_id"][0])(torch.tensor(observation))
     np.testing.assert_allclose(values.detach()[0], query.values, atol=1e-5)
 

@@ -2,6 +2,8 @@ name: adam
 lr: 0.001
 schedule: constant
 max_grad_norm: null
+weight_decay: 0.0
+amsgrad: false
 beta1: 0.9
 beta2: 0.999
 eps: 1.0e-8

@@ -4,3 +4,4 @@ kwargs: {}
 lr: 0.001
 schedule: constant
 max_grad_norm: null
+weight_decay: 0.0

@@ -3,4 +3,5 @@ capacity: 4000
 batch_size: 32
 batch_growth: 1
 start: 1024
+train_every: 1
 kwargs: {}

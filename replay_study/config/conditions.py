@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from replay_study.config.keys import Tree, get, put, spell
+from replay_study.config.command import CommandConfig
+from replay_study.config.keys import Tree, get, put, schema_fields, spell
+from replay_study.config.schema import RunConfig
 from replay_study.messages.errors import UsageError
 
 
@@ -26,6 +28,10 @@ def _unset(on: str) -> Condition:
     return Condition(on, lambda value: value is None, f"without {on}")
 
 
+def _own(on: str) -> Condition:
+    return Condition(on, lambda name: ":" in str(name), f"with {on}=module:name")
+
+
 CONDITIONS = {
     "steps": _unset("episodes"),
     "seed": _unset("seeds"),
@@ -35,11 +41,39 @@ CONDITIONS = {
         lambda name: name == "gymnasium" or str(name).startswith("minatar_"),
         "with env=gymnasium or a MinAtar game",
     ),
-    "agent.hidden": _unset("agent.network"),
+    **{
+        f"agent.{name}": _unset("agent.network")
+        for name in ("conv", "hidden", "activation", "norm", "dueling")
+    },
     "agent.kwargs": _set("agent.network"),
+    "agent.loss": _chosen("agent.name", "dqn", "double_dqn", "munchausen"),
+    "agent.loss_kwargs": _own("agent.loss"),
+    "agent.double": _chosen("agent.name", "dqn", "c51", "qr_dqn"),
+    "agent.atoms": _chosen("agent.name", "c51", "qr_dqn"),
+    "agent.support": _chosen("agent.name", "c51"),
+    "agent.munchausen.alpha": _chosen("agent.name", "munchausen"),
+    "agent.munchausen.temperature": _chosen("agent.name", "munchausen"),
+    "agent.exploration_kwargs": _own("agent.exploration"),
+    "agent.temperature": _chosen("agent.exploration", "softmax"),
+    **dict.fromkeys(
+        ["agent.epsilon.schedule", "agent.epsilon.start", "agent.epsilon.end"],
+        Condition(
+            "agent.exploration",
+            lambda name: name in (None, "epsilon_greedy"),
+            "with agent.exploration=epsilon_greedy",
+        ),
+    ),
     "agent.epsilon.decay": _chosen("agent.epsilon.schedule", "geometric"),
-    "agent.epsilon.steps": _chosen("agent.epsilon.schedule", "exponential", "linear"),
+    "agent.epsilon.share": _chosen("agent.epsilon.schedule", "exponential", "linear"),
+    "agent.epsilon.steps": Condition(
+        "agent.epsilon",
+        lambda own: get(own, "schedule") in ("exponential", "linear") and not get(own, "share"),
+        "with agent.epsilon.schedule=exponential or linear, and no share",
+    ),
+    "agent.reset.unit": _set("agent.reset.period"),
+    "agent.reset.layers": _set("agent.reset.period"),
     "agent.reset.shrink": _set("agent.reset.period"),
+    "agent.redo.threshold": _set("agent.redo.period"),
     "replay.alpha": _chosen("replay.name", "prioritized"),
     "replay.beta": _chosen("replay.name", "prioritized"),
     "replay.eps": _chosen("replay.name", "prioritized"),
@@ -50,6 +84,7 @@ CONDITIONS = {
     ),
     "optimizer.id": _chosen("optimizer.name", "torch"),
     "optimizer.kwargs": _chosen("optimizer.name", "torch"),
+    "optimizer.amsgrad": _chosen("optimizer.name", "adam"),
     "optimizer.beta1": _chosen("optimizer.name", "adam"),
     "optimizer.beta2": _chosen("optimizer.name", "adam"),
     "optimizer.alpha": _chosen("optimizer.name", "rmsprop"),
@@ -57,6 +92,8 @@ CONDITIONS = {
     "optimizer.momentum": _chosen("optimizer.name", "sgd"),
     "target.period": _chosen("target.name", "hard", "burst"),
     "target.rate": _chosen("target.name", "soft"),
+    "log.metrics": _set("log.diagnostics_every"),
+    "log.evaluation_epsilon": _set("log.evaluate_every"),
     "log.evaluation_episodes": _set("log.evaluate_every"),
     "executor.address": _chosen("executor.name", "ray"),
     "executor.patience": _chosen("executor.name", "ray"),
@@ -64,7 +101,22 @@ CONDITIONS = {
     "executor.wait": _chosen("executor.name", "slurm"),
     "executor.kwargs": _chosen("executor.name", "slurm"),
 }
-_OPTIONAL = {"executor.address", *(key for key in CONDITIONS if key.endswith(".kwargs"))}
+_OFF = {
+    key: list(field.default) if field.default == () else field.default
+    for section in (RunConfig, CommandConfig)
+    for key, field in schema_fields(section)
+    if key in CONDITIONS and not field.is_required()
+}
+_OPTIONAL = {
+    *(
+        "executor.address",
+        "agent.norm",
+        "agent.support",
+        "agent.epsilon.share",
+        "agent.reset.layers",
+    ),
+    *(key for key, off in _OFF.items() if off is not None),
+}
 
 
 class Usage:
@@ -80,10 +132,10 @@ class Usage:
             value = get(tree, key)
             if condition.holds(get(tree, condition.on)):
                 self._used.add(key)
-            elif value is not None and value != {}:
+            elif value is not None and value != _OFF.get(key):
                 if key in given or value != self._defaults[key]:
                     self._ignored[key] = value
-                tree = put(tree, key, {} if key.endswith(".kwargs") else None)
+                tree = put(tree, key, _OFF.get(key))
         return tree
 
     def refuse_ignored(self) -> None:

@@ -7,7 +7,15 @@ changes no id, and for the same reason they must never change.
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    model_validator,
+)
 
 
 def _number(value: Any) -> Any:
@@ -40,6 +48,41 @@ Widths = Annotated[tuple[Count, ...], Field(max_length=64), BeforeValidator(_wid
 Keywords = dict[str, JsonValue]
 
 
+def _layers(value: Any) -> Any:
+    layers = () if value is None else value
+    if not (isinstance(layers, list | tuple) and all(_is_pair(layer) for layer in layers)):
+        raise ValueError("should be a list of [filters,kernel], such as 'agent.conv=[[16,3]]'")
+    return layers
+
+
+def _range(value: Any) -> Any:
+    if not _is_pair(value):
+        raise ValueError("should be [lowest,highest], such as 'agent.support=[-100,100]'")
+    return value
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2
+
+
+def _own_or(*names: str) -> Any:
+    def check(value: str) -> str:
+        if value not in names and ":" not in value:
+            raise ValueError(f"should be {', '.join(names)}, or module:name of your own")
+        return value
+
+    return AfterValidator(check)
+
+
+_Size = Annotated[Count, Field(le=4096)]
+_Return = Annotated[float, Field(ge=-1e30, le=1e30), _NUMBER]
+Convolutions = Annotated[
+    tuple[tuple[_Size, _Size], ...], Field(max_length=64), BeforeValidator(_layers)
+]
+Range = Annotated[tuple[_Return, _Return], BeforeValidator(_range)]
+NotNegative = Annotated[float, Field(ge=0), _NUMBER]
+
+
 def key(description: str, **options: Any) -> Any:
     return Field(description=description, **options)
 
@@ -63,6 +106,12 @@ class Named(Section):
             raise ValueError("should be module:Name, or {name:module:Name,kwargs:{key:value}}")
         return named
 
+    @property
+    def title(self) -> str:
+        """Its name without the module, and with any arguments: `share_above(level=2)`."""
+        arguments = ",".join(f"{name}={value}" for name, value in self.kwargs.items())
+        return self.name.partition(":")[2] + (f"({arguments})" if arguments else "")
+
 
 def _listed(value: Any) -> Any:
     return () if value is None else value if isinstance(value, list | tuple) else [value]
@@ -85,29 +134,76 @@ class EnvConfig(Section):
 
 
 class EpsilonConfig(Section):
-    schedule: Literal["geometric", "exponential", "linear"] = key("How ε goes from start to end")
-    start: Share = key("ε before the first step")
-    end: Share = key("The floor of ε")
+    schedule: Literal["geometric", "exponential", "linear"] | None = key(
+        "How ε goes from start to end", default=None
+    )
+    start: Share | None = key("ε before the first step", default=None)
+    end: Share | None = key("The floor of ε", default=None)
     decay: Share | None = key("The factor applied before each action", default=None)
     steps: Positive | None = key("The time constant, or the length of the ramp", default=None)
+    share: Annotated[Share, Field(gt=0)] | None = key(
+        "That length as a share of the budget, in place of `steps`", default=None
+    )
 
 
 class ResetConfig(Section):
-    period: Count | None = key("Steps between resets of the network; null is never", default=None)
+    period: Count | None = key("Units between resets of the network; null is never", default=None)
+    unit: Literal["step", "update"] = key("What the period counts", default="step")
+    layers: Count | None = key("Reset only the last so many layers; null is all", default=None)
     shrink: Share | None = key("The share of each weight kept; the rest is redrawn", default=None)
 
 
+class RedoConfig(Section):
+    period: Count | None = key("Steps between recyclings of units; null is never", default=None)
+    threshold: Decay | None = key(
+        "A unit is dormant at this share of its layer's mean output", default=None
+    )
+
+
+class MunchausenConfig(Section):
+    alpha: Share | None = key("The weight of the log-policy in the reward", default=None)
+    temperature: Positive | None = key("The temperature of the target's policy", default=None)
+
+
 class AgentConfig(Section):
-    name: Literal["dqn", "double_dqn"] = key("Which network picks the next action in the target")
+    name: Literal["dqn", "double_dqn", "c51", "qr_dqn", "munchausen"] = key("The objective")
     gamma: Share = key("The discount")
-    hidden: Widths | None = key("The widths of the ReLU layers", default=None)
+    conv: Convolutions = key("`[filters,kernel]` of each convolution, before `hidden`", default=())
+    hidden: Widths | None = key("The widths of the hidden layers", default=None)
+    activation: Literal["relu", "tanh"] = key("What follows each hidden layer", default="relu")
+    norm: Literal["layer"] | None = key("`layer` puts layer norm before it", default=None)
+    dueling: bool = key("Q is V + A - mean(A)", default=False)
     network: Text | None = key("`module:Class` of your own `nn.Module`", default=None)
     kwargs: Keywords = key("Passed to `agent.network`", default={})
-    loss: Literal["mse", "huber"] = key("Squared error, or Huber loss with δ = 1")
+    init: Literal["xavier", "torch", "orthogonal"] | None = key(
+        "The first weights; null is `xavier`, or your own module's", default=None
+    )
+    loss: Annotated[Text, _own_or("mse", "huber")] | None = key(
+        "`mse`, `huber` with δ = 1, or `module:name` of your own", default=None
+    )
+    loss_kwargs: Keywords = key("Passed to your own loss", default={})
+    double: bool = key("The online network picks the next action", default=False)
+    atoms: Annotated[Count, Field(ge=2, le=1024)] | None = key(
+        "The atoms or quantiles of each action", default=None
+    )
+    support: Range | None = key(
+        "The lowest and highest atoms; null fits a built-in environment", default=None
+    )
+    munchausen: MunchausenConfig = MunchausenConfig()
     n_step: Annotated[Count, Field(le=1000)] = key("Rewards summed in a target", default=1)
     bootstrap_on_truncation: bool = key("False treats a cut episode as ended", default=True)
-    epsilon: EpsilonConfig
+    exploration: Annotated[Text, _own_or("epsilon_greedy", "softmax")] = key(
+        "`epsilon_greedy`, `softmax`, or `module:Class` of your own", default="epsilon_greedy"
+    )
+    exploration_kwargs: Keywords = key("Passed to your own exploration", default={})
+    temperature: Positive | None = key("Q values are divided by it in the softmax", default=None)
+    epsilon: EpsilonConfig = EpsilonConfig()
     reset: ResetConfig = ResetConfig()
+    redo: RedoConfig = RedoConfig()
+
+    @property
+    def has_own_loss(self) -> bool:
+        return ":" in (self.loss or "")
 
 
 class ReplayConfig(Section):
@@ -118,6 +214,7 @@ class ReplayConfig(Section):
         "The batch grows linearly to this multiple as the buffer fills", default=1.0
     )
     start: Whole | None = key("Updates follow every step past this; null is `batch_size` - 1")
+    train_every: Count = key("Steps between bursts of updates; τ stays the mean rate", default=1)
     alpha: Share | None = key("The exponent of priorities", default=None)
     beta: Share | None = key("The exponent of importance weights, annealed to 1", default=None)
     eps: Positive | None = key("Added to each absolute TD error", default=None)
@@ -133,6 +230,8 @@ class OptimizerConfig(Section):
         "`cosine` anneals the learning rate to 0 over the budget", default="constant"
     )
     max_grad_norm: Positive | None = key("Longer gradients are scaled to this", default=None)
+    weight_decay: NotNegative = key("Decoupled from the gradient, as in AdamW", default=0.0)
+    amsgrad: bool = key("Divide by the highest mean square so far", default=False)
     beta1: Decay | None = key("The decay of the mean gradient", default=None)
     beta2: Decay | None = key("The decay of the mean squared gradient", default=None)
     alpha: Decay | None = key("The decay of the mean squared gradient", default=None)
@@ -162,6 +261,11 @@ class RunConfig(Section):
     target: TargetConfig
 
     @property
+    def uses_torch(self) -> bool:
+        agent = self.agent
+        return self.learner == "torch" or bool(agent.network) or agent.has_own_loss
+
+    @property
     def exact_tau(self) -> Fraction:
         """τ as it was typed: 0.1 is one tenth."""
         return Fraction(self.tau).limit_denominator(10**9)
@@ -181,6 +285,8 @@ class LogConfig(Section):
     """Optional outputs. None of them changes a run's result."""
 
     diagnostics_every: Count | None = key("Steps between diagnostics", default=None)
-    evaluate_every: Count | None = key("Steps between greedy evaluations", default=None)
+    metrics: NamedList = key("Your own diagnostics, as `module:function`", default=())
+    evaluate_every: Count | None = key("Steps between evaluations", default=None)
     evaluation_episodes: Count | None = key("Start states per evaluation", default=None)
+    evaluation_epsilon: Share = key("ε while evaluating", default=0.0)
     save_network: bool = key("Keep the final online network", default=False)

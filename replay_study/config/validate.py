@@ -9,6 +9,7 @@ from replay_study.config.command import CommandConfig
 from replay_study.config.conditions import refuse_missing
 from replay_study.config.keys import Tree, flatten, put, schema_fields, spell
 from replay_study.config.schema import RunConfig, Section
+from replay_study.config.support import settle_support
 from replay_study.messages.errors import UsageError
 
 Config = TypeVar("Config", bound=Section)
@@ -20,15 +21,22 @@ def validate_command(tree: Tree) -> CommandConfig:
 
 
 def validate_run(tree: Tree) -> RunConfig:
-    """With `learner=auto` and `replay.start=null` settled."""
+    """With what null or `auto` stand for settled, but for the learner of a user's module."""
     own = {key: value for key, value in tree.items() if key not in CommandConfig.model_fields}
     config = _validate(RunConfig, own)
     refuse_missing(tree)
     _refuse_contradictions(config)
     if config.replay.start is None:
         config = replace(config, "replay.start", config.replay.batch_size - 1)
-    if config.learner == "auto":
-        config = replace(config, "learner", "torch" if _needs_torch(config) else "fused")
+    agent = config.agent
+    if agent.double and agent.name == "dqn":
+        config = replace(replace(config, "agent.double", False), "agent.name", "double_dqn")
+    if agent.init is None and not agent.network:
+        config = replace(config, "agent.init", "xavier")
+    if agent.name == "c51":
+        config = replace(config, "agent.support", settle_support(config))
+    if config.learner == "auto" and (needs_torch(config) or not agent.network):
+        config = replace(config, "learner", "torch" if needs_torch(config) else "fused")
     return config
 
 
@@ -39,25 +47,35 @@ def replace(config: Config, key: str, value: Any) -> Config:
     return config.model_copy(update={name: changed})
 
 
-def _needs_torch(config: RunConfig) -> str | None:
-    if config.agent.network:
-        return f"agent.network={config.agent.network}"
+def needs_torch(config: RunConfig) -> str | None:
     if config.optimizer.name == "torch":
         return "optimizer=torch"
     return f"device={config.device}" if config.device != "cpu" else None
 
 
 def _refuse_contradictions(config: RunConfig) -> None:
-    epsilon = config.agent.epsilon
+    agent, epsilon = config.agent, config.agent.epsilon
     if config.tau < 1e-6:
         raise UsageError(f"tau={spell(config.tau)}: should be at least 1e-6")
-    if config.learner == "fused" and (reason := _needs_torch(config)):
+    if config.learner == "fused" and (reason := needs_torch(config)):
         raise UsageError(f"learner=fused: {reason} needs learner=torch or learner=auto")
     if config.target.name == "burst" and config.tau < 1:
         raise UsageError(f"target=burst: needs tau >= 1, not tau={spell(config.tau)}")
     if config.target.name == "burst" and config.target.unit != "step":
         raise UsageError(f"target.unit={config.target.unit}: target=burst counts steps")
-    if epsilon.end > epsilon.start:
+    if config.target.name == "burst" and config.replay.train_every > 1:
+        raise UsageError("replay.train_every: target=burst needs updates on every step")
+    if agent.has_own_loss and (agent.name != "dqn" or agent.double):
+        choice = "agent.double=true" if agent.double else f"agent={agent.name}"
+        raise UsageError(f"agent.loss={agent.loss}: makes its own target, so not with {choice}")
+    if config.optimizer.weight_decay * config.optimizer.lr >= 1:
+        raise UsageError("optimizer.weight_decay: times optimizer.lr, it should be below 1")
+    if epsilon.steps is not None and epsilon.steps < 1:
+        raise UsageError(
+            f"agent.epsilon.steps={spell(epsilon.steps)}: is less than one step; "
+            f"for a share of the budget, write agent.epsilon.share={spell(epsilon.steps)}"
+        )
+    if (epsilon.end or 0) > (epsilon.start or 0):
         raise UsageError(f"agent.epsilon.end={spell(epsilon.end)}: above agent.epsilon.start")
     if config.largest_batch > 2**20:
         raise UsageError(f"replay.batch_growth: the batch would pass the limit of {2**20:,}")

@@ -19,20 +19,25 @@ LANES = 16
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 ZERO = VECTOR(None)
 _INDEX = ir.IntType(32)
-_TINY = VECTOR([1e-30] * LANES)
+INTEGERS = ir.VectorType(_INDEX, LANES)
 
 
 class _LanesType(types.Type):
     pass
 
 
-_lanes = _LanesType("Lanes")
+Lanes = _LanesType("Lanes")
 
 
 @register_model(_LanesType)
 class _Model(PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, VECTOR)
+
+
+def pad(count: int) -> int:
+    """Rounded up to whole vectors."""
+    return -(-count // LANES) * LANES
 
 
 def emit_load(builder: Any, address: Any, vector: Any = VECTOR) -> Any:
@@ -54,24 +59,35 @@ def emit_broadcast(builder: Any, number: Any) -> Any:
 
 def emit_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
     """`left * right + addend`, rounded once where the CPU can."""
-    return _emit_call(builder, "fmuladd", left, right, addend)
+    return emit_call(builder, "fmuladd", left, right, addend)
 
 
-def emit_gate(builder: Any, activation: Any, value: Any) -> Any:
-    """`value` where `activation` is positive, else 0: the backward pass of a ReLU."""
-    return builder.select(builder.fcmp_ordered(">", activation, ZERO), value, ZERO)
+def emit_constant(number: float) -> Any:
+    return VECTOR([number] * LANES)
 
 
-def _emit_call(builder: Any, name: str, *vectors: Any) -> Any:
+def emit_if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+
+def emit_clip(builder: Any, value: Any, low: Any, high: Any) -> Any:
+    """NaN stays NaN."""
+    value = emit_if_less(builder, value, low, low, value)
+    return emit_if_less(builder, high, value, high, value)
+
+
+def emit_call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = ir.FunctionType(VECTOR, [VECTOR] * len(vectors))
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
     return builder.call(function, vectors)
 
 
-def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+def lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """An intrinsic's code generator, from a function of the builder and vectors."""
+
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def widen(value: Any, kind: Any) -> Any:
-            if kind == _lanes:
+            if kind == Lanes:
                 return value
             return emit_broadcast(builder, context.cast(builder, value, kind, types.float32))
 
@@ -87,7 +103,7 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return emit_load(builder, builder.gep(values[0], [values[1]]))
 
-    return _lanes(array, types.int64), emit
+    return Lanes(array, types.int64), emit
 
 
 @intrinsic
@@ -97,27 +113,33 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
         emit_store(builder, builder.gep(values[0], [values[1]]), values[2])
 
-    return types.void(array, types.int64, _lanes), emit
+    return types.void(array, types.int64, Lanes), emit
 
 
 @intrinsic
 def broadcast(_typing: Any, number: Any) -> Any:
-    return _lanes(number), _lanewise(lambda _builder, vector: vector)
+    return Lanes(number), lanewise(lambda _builder, vector: vector)
 
 
 @intrinsic
 def fma(_typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    return _lanes(left, right, addend), _lanewise(emit_fma)
+    return Lanes(left, right, addend), lanewise(emit_fma)
 
 
 @intrinsic
-def gate(_typing: Any, activation: Any, value: Any) -> Any:
-    return _lanes(activation, value), _lanewise(emit_gate)
+def if_less(_typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`then if left < right else otherwise`, in each lane."""
+    return Lanes(left, right, then, otherwise), lanewise(emit_if_less)
+
+
+@intrinsic
+def clip(_typing: Any, value: Any, low: Any, high: Any) -> Any:
+    return Lanes(value, low, high), lanewise(emit_clip)
 
 
 @intrinsic
 def sqrt(_typing: Any, value: Any) -> Any:
-    return _lanes(value), _lanewise(lambda builder, vector: _emit_call(builder, "sqrt", vector))
+    return Lanes(value), lanewise(lambda builder, vector: emit_call(builder, "sqrt", vector))
 
 
 @intrinsic
@@ -125,33 +147,94 @@ def flush(_typing: Any, value: Any) -> Any:
     """0 in lanes below 1e-30. What decays for ever must not turn denormal, which is very slow."""
 
     def emit(builder: Any, vector: Any) -> Any:
-        is_tiny = builder.fcmp_ordered("<", _emit_call(builder, "fabs", vector), _TINY)
-        return builder.select(is_tiny, ZERO, vector)
+        size = emit_call(builder, "fabs", vector)
+        return emit_if_less(builder, size, emit_constant(1e-30), ZERO, vector)
 
-    return _lanes(value), _lanewise(emit)
+    return Lanes(value), lanewise(emit)
+
+
+def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        while half := vector.type.count // 2:
+            low = emit_shuffle(builder, vector, vector, range(half))
+            high = emit_shuffle(builder, vector, vector, range(half, 2 * half))
+            vector = combine(builder, low, high)
+        return builder.extract_element(vector, _INDEX(0))
+
+    return lanewise(emit)
 
 
 @intrinsic
 def total(_typing: Any, value: Any) -> Any:
     """The sum of the lanes, taken by halves."""
+    return types.float32(value), _fold(ir.IRBuilder.fadd)
+
+
+@intrinsic
+def highest(_typing: Any, value: Any) -> Any:
+    return types.float32(value), _fold(lambda builder, a, b: emit_if_less(builder, a, b, b, a))
+
+
+@intrinsic
+def totals(_typing: Any, array: Any) -> Any:
+    """Lane i is the `total` of the array's vector i, at a fraction of the cost of 16 of those."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        starts = (builder.gep(values[0], [_INDEX(i * LANES)]) for i in range(LANES))
+        vectors = [emit_load(builder, start) for start in starts]
+        while half := len(vectors) // 2:  # Two vectors' halves are added into one vector.
+            low = [LANES + lane - half if lane & half else lane for lane in range(LANES)]
+            halves = low, [lane + half for lane in low]
+            vectors = [
+                builder.fadd(*(emit_shuffle(builder, *pair, picks) for picks in halves))
+                for pair in zip(vectors[:half], vectors[half:], strict=True)
+            ]
+        return vectors[0]
+
+    return Lanes(array), emit
+
+
+@intrinsic
+def nonzero_bits(_typing: Any, value: Any) -> Any:
+    """Bit i is set unless lane i is zero."""
 
     def emit(builder: Any, vector: Any) -> Any:
-        while half := vector.type.count // 2:
-            low = emit_shuffle(builder, vector, vector, range(half))
-            high = emit_shuffle(builder, vector, vector, range(half, 2 * half))
-            vector = builder.fadd(low, high)
-        return builder.extract_element(vector, _INDEX(0))
+        bits = builder.bitcast(builder.fcmp_unordered("!=", vector, ZERO), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
 
-    return types.float32(value), _lanewise(emit)
+    return types.int64(value), lanewise(emit)
+
+
+@intrinsic
+def from_bits(_typing: Any, bits: Any) -> Any:
+    """Lane i is bit i, as 0 or 1."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        flags = ir.VectorType(ir.IntType(1), LANES)
+        chosen = builder.bitcast(builder.trunc(values[0], ir.IntType(LANES)), flags)
+        return builder.select(chosen, emit_constant(1.0), ZERO)
+
+    return Lanes(types.int64), emit
+
+
+@intrinsic
+def either(_typing: Any, left: Any, right: Any) -> Any:
+    """Their bits, joined by OR: zero only where both are zero."""
+
+    def emit(builder: Any, *vectors: Any) -> Any:
+        joined = builder.or_(*(builder.bitcast(vector, INTEGERS) for vector in vectors))
+        return builder.bitcast(joined, VECTOR)
+
+    return Lanes(left, right), lanewise(emit)
 
 
 def _define_operator(function: Any, emit: Callable[..., Any]) -> None:
     def typer(left: Any, right: Any) -> Any:
-        return _lanes if _lanes in (left, right) else None
+        return Lanes if Lanes in (left, right) else None
 
     type_callable(function)(lambda _context: typer)
-    for operands in (_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes):
-        lower_builtin(function, *operands)(_lanewise(emit))
+    for operands in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+        lower_builtin(function, *operands)(lanewise(emit))
 
 
 _define_operator(operator.add, ir.IRBuilder.fadd)

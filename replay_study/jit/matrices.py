@@ -1,10 +1,14 @@
 """The one matrix product behind the forward pass and both backward passes, and a transpose.
 
 The product is cut into tiles that fit the CPU's registers. Each output element is summed in
-the same order whatever the tile, so the CPU changes the speed and never the result.
+the same order whatever the tile, and a zero that is skipped would have added nothing. So the
+CPU and the skipping change the speed, and never the result.
 """
 
-from collections.abc import Callable
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import product as pairs
 from typing import Any, NamedTuple
 
@@ -13,7 +17,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from replay_study.jit.arrays import Floats
+from replay_study.jit.activations import emit_activate, emit_through
+from replay_study.jit.arrays import Floats, Longs
 from replay_study.jit.compiler import cpu_features
 from replay_study.jit.lanes import (
     LANES,
@@ -21,11 +26,13 @@ from replay_study.jit.lanes import (
     ZERO,
     emit_broadcast,
     emit_fma,
-    emit_gate,
     emit_load,
     emit_shuffle,
     emit_store,
 )
+
+WORD = 64
+"""The bits in a word of marks."""
 
 _INT = ir.IntType(64)
 
@@ -46,16 +53,41 @@ class Panels(NamedTuple):
     panel_step: int
 
 
-def _blocking() -> tuple[int, dict[int, int]]:
-    """Floats in a register, and for each height of tile the most panels that will not spill."""
+class Picked(NamedTuple):
+    """Some rows, or some steps of the depth, in ascending order."""
+
+    indices: Longs
+    size: int
+
+
+class Marked(NamedTuple):
+    """Each row's own steps of the depth: bit b of `marks[64 * w + row]` is step `64 * w + b`."""
+
+    marks: Longs
+    words: int
+
+
+class _Blocking(NamedTuple):
+    register: int
+    """Floats in a register."""
+    tiles: dict[int, int]
+    """For each height of tile, the most panels that will not spill."""
+
+
+def _blocking() -> _Blocking:
     features = cpu_features()
     if "avx512f" in features:
-        return 16, {8: 3, 4: 4, 2: 8, 1: 8}
+        return _Blocking(16, {8: 3, 4: 4, 2: 8, 1: 8})
     if "avx" in features:
-        return 8, {4: 1, 2: 2, 1: 4}
-    if "neon" in features:
-        return 4, {4: 1, 2: 2, 1: 4}
-    return 4, {2: 1, 1: 2}
+        return _Blocking(8, {4: 1, 2: 2, 1: 4})
+    if platform.machine().lower() in ("aarch64", "arm64"):  # LLVM may list no features there.
+        return _Blocking(4, {4: 1, 2: 2, 1: 4})
+    return _Blocking(4, {2: 1, 1: 2})
+
+
+def full_row() -> int:
+    """The fewest columns at which a single row keeps the CPU busy, so that `Marked` pays."""
+    return LANES * _blocking().tiles[1]
 
 
 class _Operand:
@@ -78,82 +110,190 @@ class _Operand:
         return emit_load(self.builder, self.at(row, panel))
 
 
-def _operands(builder: Any, tuples: Any) -> list[_Operand]:
-    return [_Operand(builder, *cgutils.unpack_tuple(builder, fields)) for fields in tuples]
+class _Indices:
+    """Emits the indices of a `Picked`, or those below a count."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder = builder
+        self.picks: Any
+        self.picks, self.size = (
+            (None, value) if value.type == _INT else cgutils.unpack_tuple(builder, value)
+        )
+
+    def at(self, place: Any) -> Any:
+        return self.builder.load(self.builder.gep(self.picks, [place])) if self.picks else place
+
+    @contextmanager
+    def loop(self) -> Iterator[Any]:
+        with cgutils.for_range(self.builder, self.size) as loop:
+            yield self.at(loop.index)
 
 
-class _Cell(NamedTuple):
-    """One vector of a tile, for the rules that start and finish its sum."""
+@contextmanager
+def _set_bits(builder: Any, word: Any) -> Iterator[Any]:
+    """Emits a loop over the places of a word's set bits."""
+    left = cgutils.alloca_once_value(builder, word)
+    body, after = (builder.append_basic_block(name) for name in ("bit", "bits.end"))
+    builder.cbranch(builder.icmp_unsigned("!=", word, _INT(0)), body, after)
+    builder.position_at_end(body)
+    bits = builder.load(left)
+    yield builder.cttz(bits, cgutils.true_bit)
+    bits = builder.and_(bits, builder.sub(bits, _INT(1)))
+    builder.store(bits, left)
+    builder.cbranch(builder.icmp_unsigned("!=", bits, _INT(0)), body, after)
+    builder.position_at_end(after)
+
+
+class _Tile:
+    """Emits the running sums of some rows of some panels, which LLVM keeps in registers."""
+
+    def __init__(self, builder: Any, rows: list[Any], panels: int) -> None:
+        self.builder, self.rows, self.panels = builder, rows, panels
+        cells = pairs(range(len(rows)), range(panels))
+        self.sums = {cell: cgutils.alloca_once(builder, VECTOR) for cell in cells}
+
+    def start(self, source: _Operand | None) -> None:
+        for (i, panel), running in self.sums.items():
+            self.builder.store(source.vector(self.rows[i], panel) if source else ZERO, running)
+
+    def add(self, left: _Operand, right: _Operand, step: Any) -> None:
+        builder = self.builder
+        rights = [right.vector(step, panel) for panel in range(self.panels)]
+        lefts = [emit_broadcast(builder, builder.load(left.at(row, step))) for row in self.rows]
+        for (i, panel), running in self.sums.items():
+            grown = emit_fma(builder, lefts[i], rights[panel], builder.load(running))
+            builder.store(grown, running)
+
+    def finish(self, out: _Operand, rule: Callable[[Any, Any], Any]) -> None:
+        """The rule takes what `out` holds and the sum."""
+        for (i, panel), running in self.sums.items():
+            value = rule(out.vector(self.rows[i], panel), self.builder.load(running))
+            emit_store(self.builder, out.at(self.rows[i], panel), value)
+
+
+class _Product(NamedTuple):
+    """Emits `out = finish(out, start + left @ right)`."""
 
     out: _Operand
+    start: _Operand | None
+    left: _Operand
     right: _Operand
-    row: int
-    panel: int
-    depth: Any
+    finish: Callable[[Any, Any], Any]
+
+    def from_panel(self, panel: Any) -> "_Product":
+        out, right = self.out.starting_at(0, panel), self.right.starting_at(0, panel)
+        start = self.start.starting_at(0, panel) if self.start else None
+        return self._replace(out=out, start=start, right=right)
+
+    def emit_in_tiles(self, rows: _Indices, depth: _Indices, all_panels: int) -> None:
+        """Every row takes the same steps. Shorter tiles take the rows that are left over."""
+        builder, first = self.out.builder, _INT(0)
+        for height, most in _blocking().tiles.items():
+            panels = max(count for count in range(1, most + 1) if all_panels % count == 0)
+            last = builder.sub(rows.size, builder.urem(builder.sub(rows.size, first), _INT(height)))
+            across = cgutils.for_range_slice(builder, _INT(0), _INT(all_panels), _INT(panels))
+            down = cgutils.for_range_slice(builder, first, last, _INT(height))
+            with across as (panel, _), down as (top, _):
+                part = self.from_panel(panel)
+                own = [rows.at(builder.add(top, _INT(i))) for i in range(height)]
+                tile = _Tile(builder, own, panels)
+                tile.start(part.start)
+                with depth.loop() as step:
+                    tile.add(part.left, part.right, step)
+                tile.finish(part.out, part.finish)
+            first = last
+
+    def emit_by_row(self, rows: _Indices, marks: Any, words: Any, all_panels: int) -> None:
+        """Every row takes its own steps, in strips of columns that are as even as can be."""
+        builder = self.out.builder
+        strips = max(all_panels // _blocking().tiles[1], 1)
+        narrow, wider = divmod(all_panels, strips)
+        split = wider * (narrow + 1)
+        for first, last, panels in (0, split, narrow + 1), (split, all_panels, narrow):
+            if first < last:
+                across = cgutils.for_range_slice(builder, _INT(first), _INT(last), _INT(panels))
+                with across as (panel, _):
+                    self.from_panel(panel).emit_strip(rows, marks, words, panels)
+
+    def emit_strip(self, rows: _Indices, marks: Any, words: Any, panels: int) -> None:
+        """A word of the depth at a time, so that its rows of `right` stay in the nearest cache."""
+        builder = self.out.builder
+        space = cgutils.alloca_once(builder, VECTOR, WORD * panels)
+        space = builder.bitcast(space, VECTOR.element.as_pointer())
+        unfinished = _Operand(builder, space, _INT(panels * LANES), _INT(LANES))
+        with cgutils.for_range(builder, words) as word, rows.loop() as row:
+            first, tile = builder.mul(word.index, _INT(WORD)), _Tile(builder, [row], panels)
+            is_first = builder.icmp_signed("==", word.index, _INT(0))
+            is_last = builder.icmp_signed("==", word.index, builder.sub(words, _INT(1)))
+            with builder.if_else(is_first) as (then, otherwise):
+                with then:
+                    tile.start(self.start)
+                with otherwise:
+                    tile.start(unfinished)
+            left, right = self.left.starting_at(0, first), self.right.starting_at(first, 0)
+            bits = builder.load(builder.gep(marks, [builder.add(first, row)]))
+            with _set_bits(builder, bits) as step:
+                tile.add(left, right, step)
+            with builder.if_else(is_last) as (then, otherwise):
+                with then:
+                    tile.finish(self.out, self.finish)
+                with otherwise:
+                    tile.finish(unfinished, lambda _old, value: value)
 
 
-def _define_product(start: Callable[[_Cell], Any], finish: Callable[[_Cell, Any], Any]) -> Any:
-    def emit_tile(operands: list[_Operand], height: int, panels: int, depth: Any) -> None:
-        out, left, right = operands
-        builder = out.builder
-        cells = [_Cell(out, right, *at, depth) for at in pairs(range(height), range(panels))]
-        sums = [cgutils.alloca_once_value(builder, start(cell)) for cell in cells]
-        with cgutils.for_range(builder, depth) as inner:
-            rights = [right.vector(inner.index, panel) for panel in range(panels)]
-            for cell, running in zip(cells, sums, strict=True):
-                factor = emit_broadcast(builder, builder.load(left.at(cell.row, inner.index)))
-                grown = emit_fma(builder, factor, rights[cell.panel], builder.load(running))
-                builder.store(grown, running)
-        for cell, running in zip(cells, sums, strict=True):
-            emit_store(builder, out.at(cell.row, cell.panel), finish(cell, builder.load(running)))
-
+def _define_product(finish: Callable[..., Any]) -> Any:
     @intrinsic(prefer_literal=True)
     def multiply(
-        _typing: Any, out: Any, left: Any, right: Any, rows: Any, depth: Any, columns: Any
+        _typing: Any,
+        out: Any,
+        start: Any,
+        left: Any,
+        right: Any,
+        rows: Any,
+        depth: Any,
+        columns: Any,
+        activation: Any,
     ) -> Any:
-        all_panels = columns.literal_value // LANES
+        panels, kind = columns.literal_value // LANES, activation.literal_value
 
-        def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
-            out, left, right = _operands(builder, values[:3])
-            rows, depth = values[3:5]
-            first = _INT(0)
-            for height, most in _blocking()[1].items():  # Shorter tiles take the rows left over.
-                panels = max(count for count in range(1, most + 1) if all_panels % count == 0)
-                last = builder.sub(rows, builder.urem(builder.sub(rows, first), _INT(height)))
-                across = cgutils.for_range_slice(builder, _INT(0), _INT(all_panels), _INT(panels))
-                down = cgutils.for_range_slice(builder, first, last, _INT(height))
-                with across as (panel, _), down as (row, _):
-                    corners = (out, row, panel), (left, row, 0), (right, 0, panel)
-                    tile = [operand.starting_at(i, j) for operand, i, j in corners]
-                    emit_tile(tile, height, panels, depth)
-                first = last
+        def emit(_context: Any, builder: Any, signature: Any, values: Any) -> None:
+            operands: list[Any] = [
+                None if of == types.none else _Operand(builder, *cgutils.unpack_tuple(builder, it))
+                for of, it in zip(signature.args[:4], values, strict=False)
+            ]
+            product = _Product._make([*operands, partial(finish, builder, kind)])
+            own_rows = _Indices(builder, values[4])
+            if getattr(depth, "instance_class", None) is Marked:
+                marks, words = cgutils.unpack_tuple(builder, values[5])
+                product.emit_by_row(own_rows, marks, words, panels)
+            else:
+                product.emit_in_tiles(own_rows, _Indices(builder, values[5]), panels)
 
-        return types.void(out, left, right, types.int64, types.int64, columns), emit
+        return types.void(out, start, left, right, rows, depth, columns, activation), emit
 
     return multiply
 
 
-def _relu(cell: _Cell, value: Any) -> Any:
-    builder = cell.out.builder
-    return builder.select(builder.fcmp_ordered("<", value, ZERO), ZERO, value)  # Keeps NaN.
+# Each takes (out: Panels, start: Panels | None, left: Matrix, right: Panels, rows, depth, columns,
+# activation). `left` is rows x depth, and `right` is depth x columns. `rows` is a count or
+# `Picked`. `depth` may also be `Marked`, for at most 64 rows if it has several words. The last two
+# are constants, and `columns` is a multiple of 16.
+
+product = _define_product(lambda builder, kind, _old, value: emit_activate(builder, kind, value))
+"""`out = activation(start + left @ right)`"""
+
+product_through = _define_product(emit_through)
+"""`out = (start + left @ right) * the slope of the activation that gave out`"""
 
 
-# Each takes (out: Panels, left: Matrix, right: Panels, rows, depth, columns), where `left` is
-# rows x depth, `right` is depth x columns, and `columns` is a constant multiple of 16.
+@intrinsic(prefer_literal=True)
+def choose(_typing: Any, constant: Any, options: Any) -> Any:
+    """`options[constant]`, where they may differ in type. Only the chosen one is compiled on."""
 
-relu_product = _define_product(lambda cell: cell.right.vector(cell.depth, cell.panel), _relu)
-"""`out = relu(left @ right + bias)`, where the bias is one more row of `right`."""
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.extract_value(values[1], constant.literal_value)
 
-gated_product = _define_product(
-    lambda _cell: VECTOR(None),
-    lambda cell, value: emit_gate(cell.out.builder, cell.out.vector(cell.row, cell.panel), value),
-)
-"""`out = (out > 0) * (left @ right)`"""
-
-add_product = _define_product(
-    lambda cell: cell.out.vector(cell.row, cell.panel), lambda _cell, value: value
-)
-"""`out += left @ right`"""
+    return options[constant.literal_value](constant, options), emit
 
 
 @intrinsic
@@ -162,7 +302,7 @@ def transpose_block(_typing: Any, out: Any, source: Any) -> Any:
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
         out, source = (_Operand(builder, data, _INT(LANES), _INT(1)) for data in values)
-        size = _blocking()[0]
+        size = _blocking().register
         register = ir.VectorType(VECTOR.element, size)
         for top, left in pairs(range(0, LANES, size), repeat=2):
             rows = [emit_load(builder, source.at(top + i, left), register) for i in range(size)]

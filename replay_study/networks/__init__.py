@@ -1,1 +1,1 @@
-"""What a Q network is, whichever learner trains it."""
+"""What a network is: its description, its first weights, and its form as a torch module."""

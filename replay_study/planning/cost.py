@@ -2,7 +2,6 @@
 
 import math
 import sys
-from itertools import pairwise
 from typing import NamedTuple
 
 from replay_study.config.schema import LogConfig, RunConfig
@@ -42,8 +41,7 @@ def footprint(cell: Cell) -> float:
 def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
     """Episodes are taken to be half as long as their cap for time, and a tenth for disk."""
     replay, cap = config.replay, found.episode_cap
-    widths = [found.observation_size, *(config.agent.hidden or ()), found.actions]
-    weights = found.parameters or sum((below + 1) * above for below, above in pairwise(widths))
+    weights, outputs = found.network.parameters, found.actions * (config.agent.atoms or 1)
     steps = (config.steps or 0) + (config.episodes or 1) * cap / 2
     updates = config.tau * max(steps - (replay.start or 0), 0)
 
@@ -51,8 +49,12 @@ def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
     update = 4 * call + _SECONDS_PER_SAMPLE * (replay.batch_size + config.largest_batch) / 2
     step = _SECONDS_PER_STEP["python" if config.env.uses_gymnasium else "compiled"] + call / 2
 
-    per_slot = 2 * found.observation_bytes + 4 * found.actions + 52
-    per_row = found.observation_bytes + 8 * sum(widths) * (config.learner == "torch")
+    per_slot = 2 * found.network.stored_bytes + 4 * outputs + 52
+    per_row = (
+        found.observation_bytes
+        + 16 * outputs
+        + 8 * found.network.units * (config.learner == "torch")
+    )
     episodes = config.episodes or 10 * steps / cap
     evaluations = steps / (log.evaluate_every or math.inf)
     readings = steps / (log.diagnostics_every or math.inf) + evaluations

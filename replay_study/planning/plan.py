@@ -78,6 +78,7 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
             modules.update(found.modules)
             if config.env.max_episode_steps is None:
                 config = replace(config, "env.max_episode_steps", found.episode_cap)
+            config = replace(config, "learner", found.network.learner)
             cell = Cell(config_id(config, found.source), config, found.source, found.registration)
             cost = estimate(config, command.log, found)
             if cost.memory > most_memory:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from replay_study.config.schema import RunConfig
 from replay_study.config.validate import replace
 from replay_study.messages.errors import ContractError, UsageError
+from replay_study.planning.rehearsal import Sketch, sketch, sketch_key
 from replay_study.training.buffer import Buffer
-from replay_study.training.environments import Environment, make_environment
-from replay_study.training.learner import Query
+from replay_study.training.encoding import Encoding
+from replay_study.training.environments import make_environment
 from replay_study.training.randomness import Random
 from replay_study.training.replay import make_replay_rule
 from replay_study.usercode.sources import source_digest
@@ -21,8 +22,7 @@ class Findings(NamedTuple):
     observation_bytes: int
     actions: int
     episode_cap: int
-    parameters: int | None
-    """Of a user's own network."""
+    network: Sketch
     modules: tuple[str, ...]
     """Where the classes that the config names are defined."""
     source: str
@@ -35,9 +35,9 @@ class Preflight:
         self._found: dict[str, Findings] = {}
 
     def check(self, config: RunConfig) -> Findings:
-        agent, replay, optimizer = config.agent, config.replay, config.optimizer
+        agent, replay = config.agent, config.replay
         named = [vars(config.env), agent.network, agent.kwargs, replay.name, replay.kwargs]
-        key = repr([*named, optimizer.id, optimizer.kwargs, config.device])
+        key = repr([*named, sketch_key(config)])
         if key not in self._found:
             self._found[key] = self._build(config)
         return self._found[key]
@@ -50,10 +50,10 @@ class Preflight:
             cap = config.env.max_episode_steps or env.registered_limit
             if cap is None:
                 raise UsageError(f"{label}: its episodes have no limit; set env.max_episode_steps")
-            parameters = self._build_torch_parts(config, env)
+            network = sketch(config, env)
         small = replace(config, "replay.capacity", 1)
         with _blame(f"replay={config.replay.name}"):
-            make_replay_rule(small, Buffer(small, 1), env.random)
+            make_replay_rule(small, Buffer(small, Encoding(env.observation)), env.random)
         names = [config.env.name, config.env.id, config.replay.name]
         names += [config.agent.network, config.optimizer.id]
         names += [wrapper.name for wrapper in config.env.wrappers]
@@ -69,28 +69,11 @@ class Preflight:
             env.observation.nbytes,
             env.actions,
             cap,
-            parameters,
+            network,
             tuple(sorted(modules)),
             source,
             registration,
         )
-
-    def _build_torch_parts(self, config: RunConfig, env: Environment) -> int | None:
-        named = {"agent.network": config.agent.network, "optimizer.id": config.optimizer.id}
-        named["device"] = None if config.device == "cpu" else config.device
-        label = ", ".join(f"{key}={value}" for key, value in named.items() if value)
-        if not label:
-            return None
-        from replay_study.training.torch_learner import TorchLearner
-
-        if not self._is_local:  # A cluster may have a device that this machine lacks.
-            config = replace(config, "device", "cpu")
-        if not config.agent.network:
-            config = replace(config, "agent.hidden", (1,))
-        with _blame(label), closing(TorchLearner(config, env, env.random)) as learner:
-            learner.evaluate(Query(env.raw_observation, 2, env.actions), False)
-            count = sum(array.size for array in learner.parameters().values())
-        return count if config.agent.network else None
 
 
 def _registration(env_id: str, source: str) -> tuple[bytes | None, str]:

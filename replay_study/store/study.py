@@ -264,6 +264,8 @@ def _matching(runs: pd.DataFrame, conditions: Mapping[str, Any]) -> pd.DataFrame
 def _flat_configs(texts: Mapping[str, str]) -> dict[str, Tree]:
     """Sorted by value. An option that is newer than a run was off in it."""
     configs = {key: flatten(json.loads(text)) for key, text in texts.items()}
+    for flat in configs.values():
+        flat.setdefault("agent.init", None if flat["agent.network"] else "xavier")
     keys = dict.fromkeys([*(key for flat in configs.values() for key in flat), *_OFF])
     filled = {i: {key: flat.get(key, _OFF.get(key)) for key in keys} for i, flat in configs.items()}
     swept = swept_values(filled.values())

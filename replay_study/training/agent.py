@@ -2,16 +2,16 @@
 
 import math
 
-import numpy as np
-
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Struct, compiled
-from replay_study.training.bootstrap import Bootstrap, DoubleDqn, Dqn
 from replay_study.training.buffer import Buffer
-from replay_study.training.diagnostics import Diagnostics
+from replay_study.training.diagnostics import Sums
 from replay_study.training.environments import Environment
+from replay_study.training.exploration import Exploration, Greedy, make_exploration
 from replay_study.training.learner import Batch, Learner
-from replay_study.training.policy import EpsilonGreedy, Greedy
+from replay_study.training.objectives import Objective
+from replay_study.training.objectives.choice import make_objective
+from replay_study.training.plasticity import Callback, Reset
 from replay_study.training.randomness import Random
 from replay_study.training.replay import ReplayRule, make_replay_rule
 from replay_study.training.target import TargetRule
@@ -19,16 +19,19 @@ from replay_study.training.target import TargetRule
 
 class Agent(Struct):
     learner: Learner
-    policy: EpsilonGreedy
+    policy: Exploration
     buffer: Buffer
     replay: ReplayRule
     batch: Batch
-    bootstrap: Bootstrap
+    objective: Objective
     target: TargetRule
-    diagnostics: Diagnostics
+    reset: Callback
+    updates_per_reset: int
+    sums: Sums
     is_diagnosed: bool
 
     start: int
+    train_every: int
     tau_numerator: int
     tau_denominator: int
     credit: int
@@ -45,20 +48,24 @@ class Agent(Struct):
     """The step of the first Q value or parameter that was not finite, or 0."""
 
     def __init__(self, config: RunConfig, seed: int, env: Environment, learner: Learner) -> None:
-        buffer = Buffer(config, env.raw_observation.size)
-        bootstrap = {"dqn": Dqn, "double_dqn": DoubleDqn}[config.agent.name](
-            config, buffer, learner
-        )
-        greedy, tau = Greedy(learner, env), config.exact_tau
+        buffer = Buffer(config, learner.blueprint.encoding)
+        width = learner.actions if learner.learns_all else learner.pitch
+        batch = Batch(buffer, config.largest_batch, width)
+        objective = make_objective(config, buffer, learner, batch)
+        target, reset = TargetRule(config.target, objective), config.agent.reset
+        tau = config.exact_tau
         super().__init__(
             learner=learner,
-            policy=EpsilonGreedy(config.agent.epsilon, greedy, Random(seed, "exploration")),
+            policy=make_exploration(config, Greedy(objective, env), Random(seed, "exploration")),
             buffer=buffer,
             replay=make_replay_rule(config, buffer, Random(seed, "replay")),
-            batch=Batch(buffer, config.largest_batch),
-            bootstrap=bootstrap,
-            target=TargetRule(config.target, bootstrap),
+            batch=batch,
+            objective=objective,
+            target=target,
+            reset=Reset(reset, learner, target),
+            updates_per_reset=reset.period if reset.unit == "update" else 0,
             start=config.replay.start,
+            train_every=config.replay.train_every,
             tau_numerator=tau.numerator,
             tau_denominator=tau.denominator,
             first_batch=config.replay.batch_size,
@@ -87,13 +94,20 @@ class Agent(Struct):
         if self.is_annealed:
             rate *= (1 + math.cos(math.pi * progress)) / 2
         self.credit += self.tau_numerator
-        while self.credit >= self.tau_denominator:
+        is_due = self.train_every == 1 or step % self.train_every == 0
+        while is_due and self.credit >= self.tau_denominator:
             self.credit -= self.tau_denominator
             if not self.update(rate, progress):
                 self.diverged_at = step
                 self.policy.greedy.diverged = True
                 return
             self.target.after_update(step, self.updates)
+            if (
+                self.updates_per_reset
+                and self.updates % self.updates_per_reset == 0
+                and progress < 1
+            ):
+                self.reset.perform()
         self.target.after_step(step)
 
     @compiled
@@ -101,27 +115,22 @@ class Agent(Struct):
         batch = self.batch
         self.replay.sample(batch, progress)
         self.buffer.fetch(batch.slots, batch.size)
-        if not (self.bootstrap.fill_targets(batch) and self.learner.fit(batch, learning_rate)):
+        if not (self.objective.add_gradient(batch) and self.learner.step(learning_rate)):
             return False
         self.replay.replayed(batch)
         if self.is_diagnosed:
-            self.diagnostics.add(batch)
+            self.sums.add(batch)
         self.updates += 1
         self.samples += batch.size
         return True
 
     @compiled
     def end_episode(self, step: int, episodes: int) -> None:
+        self.policy.episodes = episodes
         if step > self.start and not self.diverged_at:
             self.target.after_episode(episodes)
 
-    def shrink_and_perturb(self, shrink: float) -> None:
-        """Blend the network with a new one, and start the optimizer and the target afresh."""
-        if self.diverged_at:
-            return
-        parameters = self.learner.parameters()
-        for name, fresh in self.learner.draw_parameters().items():
-            if np.issubdtype(fresh.dtype, np.floating):
-                parameters[name] = shrink * parameters[name] + (1 - shrink) * fresh
-        self.learner.restart(parameters)
-        self.target.move(1.0)
+    def start_sums(self) -> None:
+        """Add up what diagnostics need, from now on."""
+        self.sums = Sums(objective=self.objective)
+        self.is_diagnosed = self.learner.measures_gradient = True

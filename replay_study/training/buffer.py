@@ -4,10 +4,19 @@ import numpy as np
 
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Bytes, Floats, Ints, Longs, Struct, compiled
-from replay_study.jit.arrays import copy_bytes, prefetch
+from replay_study.jit.arrays import prefetch
+from replay_study.training.encoding import Encoding
 
 CACHED_SLOTS = 16_384
 """About as many as stay in a core's own caches."""
+
+
+class Rows(Struct):
+    """The stored observations in the first `size` of `slots`."""
+
+    observations: Bytes
+    slots: Ints
+    size: int
 
 
 class Buffer(Struct):
@@ -20,7 +29,7 @@ class Buffer(Struct):
     capacity: int
     filled: int
     newest: int
-    observation_size: int
+    encoding: Encoding
     observations: Bytes
     next_observations: Bytes
     actions: Ints
@@ -32,14 +41,14 @@ class Buffer(Struct):
     n_step: int
     growing: int
 
-    def __init__(self, config: RunConfig, observation_size: int) -> None:
+    def __init__(self, config: RunConfig, encoding: Encoding) -> None:
         capacity = config.most_transitions
         super().__init__(
             capacity=capacity,
             newest=-1,
-            observation_size=observation_size,
-            observations=np.zeros(capacity * observation_size, np.uint8),
-            next_observations=np.zeros(capacity * observation_size, np.uint8),
+            encoding=encoding,
+            observations=np.zeros(capacity * encoding.size, np.uint8),
+            next_observations=np.zeros(capacity * encoding.size, np.uint8),
             actions=np.zeros(capacity, np.int32),
             rewards=np.zeros(capacity, np.float32),
             discounts=np.zeros(capacity, np.float32),
@@ -53,8 +62,7 @@ class Buffer(Struct):
         """Put a new transition in the oldest slot. `complete` must follow."""
         slot = self.newest = 0 if self.newest + 1 == self.capacity else self.newest + 1
         self.filled = max(self.filled, slot + 1)
-        size = self.observation_size
-        copy_bytes(self.observations[slot * size :], observation, size)
+        self.encoding.write(self.observations[slot * self.encoding.size :], observation)
         self.actions[slot] = action
         self.rewards[slot] = 0.0
         self.discounts[slot] = 1.0
@@ -62,11 +70,11 @@ class Buffer(Struct):
 
     @compiled
     def complete(self, reward: float, observation: Bytes, terminal: bool, last: bool) -> None:
-        slot, size = self.newest, self.observation_size
+        slot, size = self.newest, self.encoding.size
         for _ in range(self.growing):
             self.rewards[slot] += self.discounts[slot] * reward
             self.discounts[slot] *= 0.0 if terminal else self.gamma
-            copy_bytes(self.next_observations[slot * size :], observation, size)
+            self.encoding.write(self.next_observations[slot * size :], observation)
             self.valued_in[slot] = 0
             slot = (slot if slot > 0 else self.capacity) - 1
         if last:
@@ -83,8 +91,14 @@ class Buffer(Struct):
         for row in range(count if self.filled > CACHED_SLOTS else 0):
             slot = slots[row]
             prefetch(self.valued_in, slot)
-            prefetch(self.next_observations, slot * self.observation_size)
+            prefetch(self.next_observations, slot * self.encoding.size)
             prefetch(self.rewards, slot)
             prefetch(self.discounts, slot)
-            prefetch(self.observations, slot * self.observation_size)
+            prefetch(self.observations, slot * self.encoding.size)
             prefetch(self.actions, slot)
+
+    def spread(self, most: int) -> Rows:
+        """Evenly spaced observations."""
+        size = min(most, self.filled)
+        slots = (np.arange(size) * self.filled // size).astype(np.int32)
+        return Rows(observations=self.observations, slots=slots, size=size)

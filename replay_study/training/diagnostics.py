@@ -1,69 +1,81 @@
-"""Measurements that explain a learning curve. They draw no random number and change nothing."""
+"""Take the measurements that explain a learning curve. They change nothing in a run."""
 
 import math
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from replay_study.config.schema import RunConfig
-from replay_study.jit import Struct, compiled
+from replay_study.config.schema import Named
+from replay_study.jit import Floats, Struct, compiled
 from replay_study.training.buffer import Buffer
-from replay_study.training.learner import Batch, Learner, Rows
-
-PROBE_SIZE = 128
-DORMANT_BELOW = 0.025
-"""A unit is dormant when its mean output is at most this share of its layer's."""
+from replay_study.training.learner import Batch, Learner
+from replay_study.training.objectives import Objective
+from replay_study.training.series import DIAGNOSTICS, PROBE_SIZE
 
 
-class Diagnostics(Struct):
-    """Sums over the transitions replayed since the last reading."""
+class Sums(Struct):
+    """Over the updates since the last reading, and the transitions that they replayed."""
 
-    buffer: Buffer
-    is_huber: bool
-    count: int
+    objective: Objective
+    updates: int
+    gradient: float
+    samples: int
     loss: float
     value: float
     age: float
 
-    def __init__(self, config: RunConfig, buffer: Buffer) -> None:
-        super().__init__(buffer=buffer, is_huber=config.agent.loss == "huber")
-        self._probe = Rows(observations=buffer.observations, slots=np.zeros(PROBE_SIZE, np.int32))
-
     @compiled
     def add(self, batch: Batch) -> None:
-        newest, capacity = self.buffer.newest, self.buffer.capacity
+        self.objective.explain(batch)
+        newest, capacity = self.objective.buffer.newest, self.objective.buffer.capacity
         loss, value, age = 0.0, 0.0, 0
         for row in range(batch.size):
-            error = abs(float(batch.errors[row]))
-            inner = min(error, 1.0)
-            loss += inner * (error - inner / 2) if self.is_huber else error * error
-            value += batch.targets[row] + batch.errors[row]
+            loss += batch.losses[row]
+            value += batch.values[row]
             age += newest - batch.slots[row] + capacity * (batch.slots[row] > newest)
-        self.count += batch.size
+        self.updates += 1
+        self.gradient += self.objective.learner.gradient_norm
+        self.samples += batch.size
         self.loss += loss
         self.value += value
         self.age += age
 
-    @compiled
-    def spread(self, probe: Rows) -> None:
-        """Point the probe at evenly spaced slots."""
-        probe.size = min(PROBE_SIZE, self.buffer.filled)
-        for row in range(probe.size):
-            probe.slots[row] = row * self.buffer.filled // probe.size
 
-    def read(self, learner: Learner) -> dict[str, float]:
-        """Means since the last reading, which are NaN if there was no update."""
-        sums = {"td_loss": self.loss, "mean_q": self.value, "sample_age": self.age}
-        means = {name: total / (self.count or math.nan) for name, total in sums.items()}
-        self.count = self.loss = self.value = self.age = 0
-        return {**means, "dormant_share": self._dormant_share(learner)}
+class Reading:
+    """A run at one moment, as diagnostics see it."""
 
-    def _dormant_share(self, learner: Learner) -> float:
-        self.spread(self._probe)
-        dormant = units = 0
-        for layer in learner.activity(self._probe):
-            limit = DORMANT_BELOW * sum(layer.tolist()) / layer.size
-            if not math.isfinite(limit):
-                return math.nan
-            dormant += int(np.count_nonzero(layer <= limit))
-            units += layer.size
-        return dormant / (units or math.nan)
+    def __init__(self, sums: Sums) -> None:
+        self.sums: Sums = sums
+        self._learner: Learner = sums.objective.learner
+        self._buffer: Buffer = sums.objective.buffer
+
+    def per_sample(self, total: float) -> float:
+        """NaN if there was no update."""
+        return total / (self.sums.samples or math.nan)
+
+    @cached_property
+    def features(self) -> list[Floats]:
+        return self.features_on(PROBE_SIZE)
+
+    def features_on(self, rows: int) -> list[Floats]:
+        """What leaves each activation, on evenly spaced observations. Empty if not finite."""
+        layers = self._learner.features(self._buffer.spread(rows))
+        return layers if all(np.isfinite(layer).all() for layer in layers) else []
+
+    def weights(self) -> list[NDArray[Any]]:
+        """The online network's parameters, without a module's buffers."""
+        state = self._learner.parameters()
+        return [state[name] for stage in self._learner.blueprint.stages for name in stage.names]
+
+
+def diagnose(sums: Sums, step: int, metrics: tuple[Named, ...]) -> dict[str, float]:
+    reading = Reading(sums)
+    with sums.objective.learner.untouched():
+        values = {name: diagnostic.read(reading) for name, diagnostic in DIAGNOSTICS.items()}
+    if metrics:
+        from replay_study.training.metrics import read_metrics
+
+        values |= read_metrics(metrics, sums.objective.learner, sums.objective.buffer, step)
+    return values

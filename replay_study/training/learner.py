@@ -1,36 +1,39 @@
-"""The contract of a learner: the networks' arithmetic, and nothing else."""
+"""The contract of a learner: it gives outputs, takes their slopes, and knows no loss."""
 
 from abc import abstractmethod
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from replay_study.jit import Bytes, Floats, Ints, Struct, aligned_floats, compiled
-from replay_study.training.buffer import Buffer
-from replay_study.training.randomness import Random
+from replay_study.config.schema import RunConfig
+from replay_study.jit import Bytes, Doubles, Floats, Ints, Struct, aligned_floats, compiled, inline
+from replay_study.jit.lanes import pad
+from replay_study.networks.description import Parameters
+from replay_study.training.blueprint import Blueprint
+from replay_study.training.buffer import Buffer, Rows
 
-Parameters = dict[str, NDArray[Any]]
-"""A network's state, with the names and shapes of a torch `state_dict`."""
-
-
-class Rows(Struct):
-    """The observations in the first `size` of `slots`."""
-
-    observations: Bytes
-    slots: Ints
-    size: int
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class Query(Rows):
-    """Rows whose Q values are wanted, for every action."""
+    """Rows whose outputs are wanted, for every action."""
 
+    outputs: Floats
     values: Floats
+    """Q values, which an objective makes of the outputs. With no atoms they are one array."""
 
-    def __init__(self, observations: Bytes, size: int, actions: int) -> None:
-        slots, values = np.zeros(size, np.int32), np.zeros(size * actions, np.float32)
-        super().__init__(observations=observations, slots=slots, size=size, values=values)
+    def __init__(self, observations: Bytes, size: int, learner: "Learner") -> None:
+        outputs = aligned_floats(size * learner.actions * learner.pitch)
+        super().__init__(
+            observations=observations,
+            slots=np.zeros(size, np.int32),
+            size=size,
+            outputs=outputs,
+            values=outputs if learner.pitch == 1 else aligned_floats(size * learner.actions),
+        )
 
 
 class Batch(Rows):
@@ -38,19 +41,30 @@ class Batch(Rows):
 
     actions: Ints
     weights: Floats
-    targets: Floats
+    width: int
+    """The outputs in a row: the chosen action's, or every action's for a user's own loss."""
+    outputs: Floats
+    slopes: Floats
+    """The derivative of the mean weighted loss in each output."""
     errors: Floats
-    """Q minus the target, before the update."""
+    """What priorities follow. For DQN it is Q minus the target, before the update."""
+    losses: Doubles
+    values: Doubles
+    """The chosen actions' Q values. These and `losses` are filled in only for diagnostics."""
 
-    def __init__(self, buffer: Buffer, size: int) -> None:
+    def __init__(self, buffer: Buffer, size: int, width: int) -> None:
         super().__init__(
             observations=buffer.observations,
             actions=buffer.actions,
             slots=np.zeros(size, np.int32),
             size=size,
             weights=np.ones(size, np.float32),
-            targets=aligned_floats(size),
+            width=width,
+            outputs=aligned_floats(size * width),
+            slopes=aligned_floats(size * width),
             errors=aligned_floats(size),
+            losses=np.zeros(size),
+            values=np.zeros(size),
         )
 
 
@@ -58,15 +72,41 @@ class Learner(Struct):
     """An online network, a target network and an optimizer."""
 
     actions: int
+    pitch: int
+    """The floats that an action's outputs take: 1, or its atoms, padded."""
+    learns_all: bool
+    """It takes a slope for every action, and not only for the chosen one."""
+    chunk: int
+    """The most rows that `forward` and `backward` take at once."""
+    measures_gradient: bool
+    gradient_norm: float
+    """Of the last step, before clipping, if it is measured."""
+
+    def __init__(self, config: RunConfig, blueprint: Blueprint, **fields: Any) -> None:
+        super().__init__(
+            actions=blueprint.actions,
+            pitch=pad(config.agent.atoms) if config.agent.atoms else 1,
+            learns_all=config.agent.has_own_loss,
+            **fields,
+        )
+        self.blueprint = blueprint
 
     @compiled
     def evaluate(self, query: Query, by_target: bool) -> bool:
-        """Fill in `query.values`. False if any is not finite."""
+        """Fill in `query.outputs`. False if any is not finite."""
         return False
 
     @compiled
-    def fit(self, batch: Batch, learning_rate: float) -> bool:
-        """One step on the mean weighted loss. False if an error or parameter is not finite."""
+    def forward(self, batch: Batch, first: int, rows: int) -> None:
+        """Fill in these rows of `batch.outputs`, from the online network."""
+
+    @compiled
+    def backward(self, batch: Batch, first: int, rows: int) -> None:
+        """Add to the gradient, from the `batch.slopes` of the rows that last went forward."""
+
+    @compiled
+    def step(self, learning_rate: float) -> bool:
+        """Descend the gradient, and clear it. False if a parameter is no longer finite."""
         return False
 
     @compiled
@@ -78,28 +118,30 @@ class Learner(Struct):
         """A copy of the online network."""
 
     @abstractmethod
-    def draw_parameters(self) -> Parameters:
-        """A newly initialised network, from the stream of weights."""
-
-    @abstractmethod
     def restart(self, parameters: Parameters) -> None:
         """Load the online network and clear the optimizer's state."""
 
     @abstractmethod
-    def activity(self, rows: Rows) -> list[Floats]:
-        """For each hidden layer, its units' mean absolute output."""
+    def renew(self, values: Parameters, where: Parameters) -> None:
+        """Load the values under these masks, and clear the optimizer's moments there."""
 
-    def close(self) -> None:
-        """Undo any change to the process's global state."""
+    @abstractmethod
+    def features(self, rows: Rows) -> list[Floats]:
+        """What leaves each activation, by row, position and unit."""
+
+    def module(self) -> "nn.Module":
+        """A copy of the online network, on the CPU."""
+        return self.blueprint.module(self.parameters())
+
+    @contextmanager
+    def untouched(self) -> Iterator[None]:
+        """What is asked inside leaves no trace, even on a module that keeps state."""
+        yield
 
 
-def draw_mlp(widths: list[int], random: Random) -> Parameters:
-    """Xavier-uniform weights and zero biases, named as in `Sequential(Linear, ReLU, ...)`."""
-    parameters: Parameters = {}
-    for layer, (inputs, outputs) in enumerate(pairwise(widths)):
-        draws = np.empty((outputs, inputs))
-        random.fill_uniform(draws, draws.size)
-        bound = (6 / (inputs + outputs)) ** 0.5
-        parameters[f"{2 * layer}.weight"] = (draws * (2 * bound) - bound).astype(np.float32)
-        parameters[f"{2 * layer}.bias"] = np.zeros(outputs, np.float32)
-    return parameters
+@inline
+def are_finite(values: Floats, count: int) -> bool:
+    finite = True
+    for i in range(count):
+        finite &= abs(values[i]) < np.float32(np.inf)
+    return finite

@@ -2,7 +2,7 @@
 
 from replay_study.config.schema import TargetConfig
 from replay_study.jit import Struct, compiled
-from replay_study.training.bootstrap import Bootstrap
+from replay_study.training.objectives import Objective
 
 STEP, UPDATE, EPISODE, BURST = range(4)
 _TRIGGERS = {"step": STEP, "update": UPDATE, "episode": EPISODE}
@@ -14,15 +14,15 @@ class TargetRule(Struct):
     The burst rule counts steps, but copies after each update of a step that is due.
     """
 
-    bootstrap: Bootstrap
+    objective: Objective
     trigger: int
     period: int
     rate: float
     refreshes: int
 
-    def __init__(self, config: TargetConfig, bootstrap: Bootstrap) -> None:
+    def __init__(self, config: TargetConfig, objective: Objective) -> None:
         super().__init__(
-            bootstrap=bootstrap,
+            objective=objective,
             trigger=BURST if config.name == "burst" else _TRIGGERS[config.unit],
             period=config.period or 1,
             rate=config.rate or 1.0,
@@ -54,5 +54,5 @@ class TargetRule(Struct):
     @compiled
     def move(self, rate: float) -> None:
         """The only way that the target network changes, so nothing stale is ever kept."""
-        self.bootstrap.learner.move_target(rate)
-        self.bootstrap.epoch += 1
+        self.objective.learner.move_target(rate)
+        self.objective.epoch += 1

@@ -1,76 +1,76 @@
 """The torch learner: autograd for any module, and the oracle for the fused learner."""
 
 import copy
-from contextlib import ExitStack
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from replay_study.config.schema import OptimizerConfig, RunConfig
 from replay_study.jit import Floats
-from replay_study.messages.errors import UsageError
-from replay_study.networks.module import build_network
-from replay_study.training.environments import Environment
-from replay_study.training.learner import Batch, Learner, Parameters, Query, Rows, draw_mlp
-from replay_study.training.randomness import Random
+from replay_study.messages.errors import ContractError
+from replay_study.networks.description import Parameters
+from replay_study.networks.module import state_of
+from replay_study.networks.watching import watch_features
+from replay_study.training.blueprint import Blueprint
+from replay_study.training.buffer import Rows
+from replay_study.training.learner import Batch, Learner, Query
 from replay_study.usercode.sources import import_object
-
-_LOSSES: dict[str, Any] = {"mse": nn.functional.mse_loss, "huber": nn.functional.huber_loss}
-_ACTIVATIONS = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh)
 
 
 class TorchLearner(Learner):
-    """The online network is in training mode during `fit`, and in evaluation mode otherwise."""
+    """A user's module is in training mode in `forward`, and in evaluation mode otherwise."""
 
-    def __init__(self, config: RunConfig, env: Environment, random: Random) -> None:
-        super().__init__(actions=env.actions)
-        self._config, self._random, self._example = config, random, env.observation
-        self._device = torch.device(config.device)
-        with ExitStack() as globals_:
-            # A run keeps to one core, where sums have one order, and leaves its caller's state be.
-            globals_.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-            devices = [self._device] if self._device.type == "cuda" else []
-            globals_.enter_context(torch.random.fork_rng(devices))
-            self.online = self._draw_network().to(self._device).eval()
-            self.target = copy.deepcopy(self.online).requires_grad_(False)
-            self.optimizer = _make_optimizer(config.optimizer, self.online)
-            self._parameters = list(self.online.parameters())
-            self._globals = globals_.pop_all()
+    def __init__(self, config: RunConfig, blueprint: Blueprint) -> None:
+        super().__init__(config, blueprint, chunk=config.largest_batch)
+        self._config, self._device = config, torch.device(config.device)
+        self._atoms = config.agent.atoms or 1
+        self.online = blueprint.module(blueprint.draw()).to(self._device).eval()
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.optimizer = _make_optimizer(config.optimizer, self.online)
+        self._parameters = list(self.online.parameters())
+        self._graph: list[Tensor] = []
 
-    @torch.no_grad()
     def evaluate(self, query: Query, by_target: bool) -> bool:
         network = self.target if by_target else self._online_for(training=False)
-        values = network(self._inputs(query)).cpu().numpy()
-        if values.shape != (query.size, self.actions):
-            raise UsageError(
-                f"agent.network={self._config.agent.network}: returns {values.shape} "
-                f"for {query.size} observations and {self.actions} actions"
-            )
-        query.values[: values.size] = values.ravel()
-        return bool(np.isfinite(values).all())
+        with torch.no_grad():
+            outputs = self._by_action(self._run(network, query).numpy(force=True))
+        self._unpadded(query.outputs, query.size, self.actions)[...] = outputs
+        return bool(np.isfinite(outputs).all())
 
-    def fit(self, batch: Batch, learning_rate: float) -> bool:
-        size = batch.size
-        actions = self._tensor(batch.actions[batch.slots[:size], None].astype(np.int64))
-        targets, weights = self._tensor(batch.targets[:size]), self._tensor(batch.weights[:size])
-        values = self._online_for(training=True)(self._inputs(batch)).gather(1, actions)[:, 0]
-        batch.errors[:size] = (values.detach() - targets).cpu().numpy()
-        if not np.isfinite(batch.errors[:size]).all():
-            return False
+    def forward(self, batch: Batch, first: int, rows: int) -> None:
+        self._graph = [graph := self._run(self._online_for(training=True), batch)]
+        outputs = self._by_action(graph.numpy(force=True))[self._learned(batch)]
+        self._unpadded(batch.outputs, *outputs.shape[:2])[...] = outputs
 
-        self.optimizer.zero_grad()
-        losses = _LOSSES[self._config.agent.loss](values, targets, reduction="none")
-        torch.autograd.backward(losses, weights / size)
-        if limit := self._config.optimizer.max_grad_norm:
-            nn.utils.clip_grad_norm_(self._parameters, limit)
+    def backward(self, batch: Batch, first: int, rows: int) -> None:
+        graph = self._graph.pop()
+        slopes = np.zeros(graph.shape, np.float32)
+        given = self._unpadded(batch.slopes, rows, batch.width // self.pitch)
+        self._by_action(slopes)[self._learned(batch)] = given
+        for parameter in self._parameters:
+            parameter.grad = None
+        torch.autograd.backward(graph, torch.from_numpy(slopes).to(self._device))
+
+    def step(self, learning_rate: float) -> bool:
+        settings = self._config.optimizer
+        if limit := settings.max_grad_norm:
+            self.gradient_norm = nn.utils.clip_grad_norm_(self._parameters, limit).item()
+        elif self.measures_gradient:
+            norms = (each.grad.norm().item() for each in self._parameters if each.grad is not None)
+            self.gradient_norm = math.hypot(*norms)
+        if settings.weight_decay:
+            for parameter in self._parameters:
+                if parameter.grad is not None:
+                    parameter.detach().mul_(1 - learning_rate * settings.weight_decay)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate
         self.optimizer.step()
-        with torch.no_grad():
-            return bool(torch.cat([p.reshape(-1) for p in self._parameters]).isfinite().all())
+        return all(np.isfinite(each.numpy(force=True)).all() for each in self._parameters)
 
     def move_target(self, rate: float) -> None:
         online = self.online.state_dict()
@@ -81,58 +81,74 @@ class TorchLearner(Learner):
                 tensor.copy_(online[name])
 
     def parameters(self) -> Parameters:
-        return _to_arrays(self.online)
-
-    def draw_parameters(self) -> Parameters:
-        return _to_arrays(self._draw_network())
+        return state_of(self.online)
 
     def restart(self, parameters: Parameters) -> None:
         self.online.load_state_dict({name: torch.tensor(a) for name, a in parameters.items()})
         self.optimizer = _make_optimizer(self._config.optimizer, self.online)
 
-    @torch.no_grad()
-    def activity(self, rows: Rows) -> list[Floats]:
-        layers: list[Floats] = []
+    def renew(self, values: Parameters, where: Parameters) -> None:
+        for name, mask in where.items():
+            parameter, places = self.online.get_parameter(name), torch.from_numpy(mask)
+            parameter.detach()[places] = torch.from_numpy(values[name][mask]).to(self._device)
+            for moments in self.optimizer.state[parameter].values():
+                if isinstance(moments, Tensor) and moments.shape == parameter.shape:
+                    moments[places] = 0
 
-        def record(_module: nn.Module, _inputs: Any, output: torch.Tensor) -> None:
-            layers.append(output.abs().transpose(0, 1).flatten(1).mean(1).cpu().numpy())
+    def features(self, rows: Rows) -> list[Floats]:
+        return watch_features(self._online_for(training=False), self._inputs(rows))
 
-        with ExitStack() as hooks:
-            for module in self.online.modules():
-                if isinstance(module, _ACTIVATIONS):
-                    hooks.enter_context(module.register_forward_hook(record))
-            self._online_for(training=False)(self._inputs(rows))
-        return layers
+    def module(self) -> nn.Module:
+        return copy.deepcopy(self.online).cpu()
 
-    def close(self) -> None:
-        self._globals.close()
+    @contextmanager
+    def untouched(self) -> Iterator[None]:
+        online, self.online = self.online, copy.deepcopy(self.online)
+        try:
+            yield
+        finally:
+            self.online = online
 
     def _online_for(self, training: bool) -> nn.Module:
-        return self.online if self.online.training == training else self.online.train(training)
+        is_ready = self.online.training == training or not self._config.agent.network
+        return self.online if is_ready else self.online.train(training)
 
-    def _draw_network(self) -> nn.Module:
-        agent, shape = self._config.agent, self._example.shape
-        if agent.network:
-            torch.manual_seed(self._random.below(2**31))
-            return build_network(agent, shape, self.actions)
-        widths = [self._example.size, *(agent.hidden or ()), self.actions]
-        return build_network(agent, shape, self.actions, draw_mlp(widths, self._random))
+    def _inputs(self, rows: Rows) -> Tensor:
+        batch = self.blueprint.encoding.read(rows.observations, rows.slots[: rows.size])
+        return torch.from_numpy(batch.reshape(-1, *self.blueprint.shape)).to(self._device)
 
-    def _inputs(self, rows: Rows) -> torch.Tensor:
-        stored = rows.observations.view(self._example.dtype).reshape(-1, *self._example.shape)
-        return self._tensor(stored[rows.slots[: rows.size]]).float()
+    def _run(self, network: nn.Module, rows: Rows) -> Tensor:
+        outputs: Tensor = network(self._inputs(rows))
+        flat, by_atom = (
+            (rows.size, self.actions * self._atoms),
+            (rows.size, self.actions, self._atoms),
+        )
+        shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+        if shape != flat and (shape != by_atom or self._atoms == 1):
+            each = f" of {self._atoms} atoms" * (self._atoms > 1)
+            raise ContractError(
+                f"the network returns {shape} "
+                f"for {rows.size} observations and {self.actions} actions{each}"
+            )
+        return outputs
 
-    def _tensor(self, array: Any) -> torch.Tensor:
-        return torch.from_numpy(array).to(self._device)
+    def _learned(self, batch: Batch) -> Any:
+        """Picks the actions that take a slope from an array by row and action."""
+        if self.learns_all:
+            return ...
+        return np.arange(batch.size)[:, None], batch.actions[batch.slots[: batch.size], None]
 
+    def _by_action(self, outputs: Floats) -> Floats:
+        return outputs.reshape(-1, self.actions, self._atoms)
 
-def _to_arrays(network: nn.Module) -> Parameters:
-    return {name: tensor.cpu().numpy().copy() for name, tensor in network.state_dict().items()}
+    def _unpadded(self, array: Floats, rows: int, actions: int) -> Floats:
+        return array[: rows * actions * self.pitch].reshape(rows, actions, -1)[..., : self._atoms]
 
 
 def _make_optimizer(config: OptimizerConfig, network: nn.Module) -> torch.optim.Optimizer:
+    adam = {"betas": (config.beta1, config.beta2), "eps": config.eps, "amsgrad": config.amsgrad}
     choices: dict[str, tuple[Any, dict[str, Any]]] = {
-        "adam": ("Adam", {"betas": (config.beta1, config.beta2), "eps": config.eps, "fused": True}),
+        "adam": ("Adam", {**adam, "fused": True}),
         "rmsprop": ("RMSprop", {"alpha": config.alpha, "eps": config.eps}),
         "sgd": ("SGD", {"momentum": config.momentum}),
         "torch": (config.id, config.kwargs),

@@ -4,7 +4,7 @@ import io
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ import numpy as np
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.messages.errors import ContractError
 from replay_study.training.agent import Agent
-from replay_study.training.diagnostics import Diagnostics
-from replay_study.training.environments import Environment
+from replay_study.training.blueprint import Blueprint
+from replay_study.training.diagnostics import diagnose
 from replay_study.training.environments.lifetime import open_environment
 from replay_study.training.evaluation import Evaluation
 from replay_study.training.fused.learner import FusedLearner
@@ -21,6 +21,7 @@ from replay_study.training.generators import seeded_generators
 from replay_study.training.learner import Learner
 from replay_study.training.loop import Loop
 from replay_study.training.performance import mean_performance
+from replay_study.training.plasticity import Redo
 from replay_study.training.randomness import Random
 from replay_study.training.records import Outcome
 
@@ -36,20 +37,24 @@ class Training(ExitStack):
         self.config, self.seed, self.log = config, seed, log
         with ExitStack() as parts:
             env = parts.enter_context(open_environment(config, seed))
-            learner = parts.enter_context(closing(_make_learner(config, env, seed)))
+            if config.uses_torch or log.metrics:
+                parts.enter_context(_torch_on_one_core())
+            learner = make_learner(config, Blueprint(config, env, Random(seed, "weights")))
             self.agent = Agent(config, seed, env, learner)
             self.loop = Loop(config, env, self.agent)
             if log.diagnostics_every:
-                self.agent.diagnostics = Diagnostics(config, self.agent.buffer)
-                self.agent.is_diagnosed = True
+                self.agent.start_sums()
             if log.evaluate_every:
-                self._evaluation = Evaluation(config, seed, learner)
+                self._evaluation = Evaluation(config, seed, log, self.agent.objective)
                 parts.callback(self._evaluation.close)
+            if config.agent.redo.period:
+                self._redo = Redo(config.agent.redo, learner, self.agent.buffer)
             self.push(parts.pop_all())
         events = [  # Unbound, since a cycle would keep a finished run's buffer in memory.
             (log.diagnostics_every, Training._diagnose),
             (log.evaluate_every, Training._evaluate),
-            (config.agent.reset.period, Training._reset),
+            (config.agent.reset.unit == "step" and config.agent.reset.period, Training._reset),
+            (config.agent.redo.period, Training._recycle),
         ]
         self._events = [(period, event) for period, event in events if period]
         self._series: dict[str, list[Any]] = defaultdict(list)
@@ -105,36 +110,59 @@ class Training(ExitStack):
 
     def _diagnose(self) -> None:
         with seeded_generators(self.seed, "diagnostics"):
-            reading = {"step": self.loop.step, **self.agent.diagnostics.read(self.agent.learner)}
-        for name, value in reading.items():
-            self._series[f"diagnostic_{name}"].append(value)
+            self._record("diagnostic", diagnose(self.agent.sums, self.loop.step, self.log.metrics))
+        self.agent.start_sums()
 
     def _evaluate(self) -> None:
-        episodes, diverged = self.log.evaluation_episodes or 1, bool(self.agent.diverged_at)
         try:
-            mean = self._evaluation.mean_return(self.loop.env, episodes, diverged)
+            self._record(
+                "evaluation", self._evaluation.read(self.loop.env, self.agent.diverged_at > 0)
+            )
         except ContractError as fault:
             place = f"the evaluation of step {self.loop.step:,}"
             raise self._evaluation.env.locate(fault, place) from None
-        self._series["evaluation_step"].append(self.loop.step)
-        self._series["evaluation_return"].append(mean)
+
+    def _record(self, kind: str, values: dict[str, float]) -> None:
+        for name, value in {"step": self.loop.step, **values}.items():
+            self._series[f"{kind}_{name}"].append(value)
 
     def _reset(self) -> None:
-        if self.loop.progress() < 1:  # A reset at the very end would only spoil the last episode.
-            self.agent.shrink_and_perturb(self.config.agent.reset.shrink or 0.0)
+        if self._is_learning():
+            self.agent.reset.perform()
+
+    def _recycle(self) -> None:
+        if self._is_learning() and self.agent.updates:
+            self._redo.perform()
+
+    def _is_learning(self) -> bool:
+        """A change at the very end would only spoil the last episode."""
+        return self.loop.progress() < 1 and not self.agent.diverged_at
 
     def _saved_network(self) -> bytes:
-        env, file = self.loop.env, io.BytesIO()
-        arrays: dict[str, Any] = {".shape": [*env.observation.shape, env.actions]}
-        arrays |= self.agent.learner.parameters()
+        learner, file = self.agent.learner, io.BytesIO()
+        arrays: dict[str, Any] = {".shape": [*learner.blueprint.shape, learner.actions]}
+        arrays |= learner.parameters()
         np.savez(file, **arrays)
         return file.getvalue()
 
 
-def _make_learner(config: RunConfig, env: Environment, seed: int) -> Learner:
-    random = Random(seed, "weights")
+def make_learner(config: RunConfig, blueprint: Blueprint) -> Learner:
     if config.learner == "fused":
-        return FusedLearner(config, env, random)
+        return FusedLearner(config, blueprint)
     from replay_study.training.torch_learner import TorchLearner
 
-    return TorchLearner(config, env, random)
+    return TorchLearner(config, blueprint)
+
+
+@contextmanager
+def _torch_on_one_core() -> Iterator[None]:
+    """There its sums have one order, as they do in cuDNN's deterministic convolutions."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_num_threads(threads)

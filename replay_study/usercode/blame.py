@@ -1,9 +1,11 @@
 """Report an exception in a user's code in one line, with the place in their own file."""
 
+import inspect
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from replay_study.messages.errors import ContractError, UsageError
 from replay_study.usercode.locations import is_users_file
@@ -40,3 +42,9 @@ def place(file: str, line: int | None) -> str:
     with suppress(ValueError):
         file = str(Path(file).relative_to(Path.cwd()))
     return f"{file}, line {line}"
+
+
+def where_defined(function: Any) -> str:
+    """For a function that gave the wrong thing, and so left no traceback."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return place(code.co_filename, code.co_firstlineno) if code else "it"

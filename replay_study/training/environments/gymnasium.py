@@ -36,8 +36,6 @@ class Adapter(Environment):
         if not isinstance(moves, spaces.Discrete):
             raise ContractError(f"DQN needs Discrete actions, not {moves}")
         shape, dtype = layout(space)
-        if config.agent.network is None:  # The built-in network reads flat float32.
-            shape, dtype = (spaces.flatdim(space),), np.dtype(np.float32)
         super().__init__(random, shape, int(moves.n), dtype)
         self._first_action = int(moves.start)
         self._write = make_writer(space, self.observation)

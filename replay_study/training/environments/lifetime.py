@@ -12,7 +12,7 @@ from replay_study.training.randomness import Random
 @contextmanager
 def open_environment(config: RunConfig, seed: int) -> Iterator[Environment]:
     """While it is open, the process's shared generators are this run's."""
-    if config.learner == "torch" or config.agent.network:
+    if config.uses_torch:
         import torch  # noqa: F401  # Its generator must be there, to be seeded.
     with seeded_generators(seed, "layout"), closing(_make(config, seed)) as env:
         seed_generators(seed, "training")  # Making it may have imported torch, or set a seed.

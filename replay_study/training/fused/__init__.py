@@ -1,1 +1,1 @@
-"""The fused learner: a ReLU MLP's forward pass, backward pass and optimizer, in vector code."""
+"""The fused learner: a described network's forward pass, backward pass and optimizer, compiled."""

@@ -4,12 +4,22 @@ import math
 from typing import Any
 
 from replay_study.config.schema import OptimizerConfig
-from replay_study.jit import Floats, Struct, aligned_floats, compiled, inline
-from replay_study.jit.lanes import LANES, broadcast, flush, fma, load, sqrt, store, total
+from replay_study.jit import Constant, Floats, Struct, aligned_floats, compiled, inline
+from replay_study.jit.lanes import LANES, broadcast, flush, fma, if_less, load, sqrt, store, total
 
 
 class Optimizer(Struct):
     size: int
+    decays: Constant
+    weight_decay: float
+
+    def __init__(
+        self, config: OptimizerConfig, size: int, moments: list[str], **fields: Any
+    ) -> None:
+        arrays = {name: aligned_floats(size) for name in moments}
+        decay = config.weight_decay
+        super().__init__(size=size, decays=decay > 0, weight_decay=decay, **arrays, **fields)
+        self.moments = list(arrays.values())
 
     @compiled
     def step(self, parameters: Floats, gradient: Floats, learning_rate: float) -> bool:
@@ -18,6 +28,7 @@ class Optimizer(Struct):
 
 
 class Adam(Optimizer):
+    is_amsgrad: Constant
     beta1: float
     beta2: float
     eps: float
@@ -25,22 +36,25 @@ class Adam(Optimizer):
     beta2_power: float
     means: Floats
     squares: Floats
+    highest_squares: Floats
 
     def __init__(self, config: OptimizerConfig, size: int) -> None:
         super().__init__(
-            size=size,
+            config,
+            size,
+            moments=["means", "squares"] + ["highest_squares"] * config.amsgrad,
+            is_amsgrad=config.amsgrad,
             beta1=config.beta1,
             beta2=config.beta2,
             eps=config.eps,
             beta1_power=1.0,
             beta2_power=1.0,
-            means=aligned_floats(size),
-            squares=aligned_floats(size),
         )
 
     @compiled
     def step(self, parameters: Floats, gradient: Floats, learning_rate: float) -> bool:
-        means, squares, beta1, beta2 = self.means, self.squares, self.beta1, self.beta2
+        means, squares, highest = self.means, self.squares, self.highest_squares
+        beta1, beta2, decay = self.beta1, self.beta2, learning_rate * self.weight_decay
         self.beta1_power = max(self.beta1_power * beta1, 1e-30)  # Never denormal.
         self.beta2_power = max(self.beta2_power * beta2, 1e-30)
         # Both bias corrections are folded into the rate and eps, which saves a division.
@@ -48,10 +62,14 @@ class Adam(Optimizer):
         rate, eps = learning_rate * correction / (1 - self.beta1_power), self.eps * correction
         faults = broadcast(0.0)
         for at in range(0, self.size, LANES):
-            slope = load(gradient, at)
+            slope = _take(gradient, at)
             mean = _accumulate(means, at, beta1, (1 - beta1) * slope)
             square = _accumulate(squares, at, beta2, (1 - beta2) * slope * slope)
-            faults = _descend(parameters, gradient, at, rate, mean / (sqrt(square) + eps), faults)
+            if self.is_amsgrad:
+                square = if_less(square, load(highest, at), load(highest, at), square)
+                store(highest, at, square)
+            direction = mean / (sqrt(square) + eps)
+            faults = _descend(self, parameters, at, decay, rate, direction, faults)
         return bool(total(faults) == 0)
 
 
@@ -61,19 +79,17 @@ class Rmsprop(Optimizer):
     squares: Floats
 
     def __init__(self, config: OptimizerConfig, size: int) -> None:
-        super().__init__(
-            size=size, alpha=config.alpha, eps=config.eps, squares=aligned_floats(size)
-        )
+        super().__init__(config, size, ["squares"], alpha=config.alpha, eps=config.eps)
 
     @compiled
     def step(self, parameters: Floats, gradient: Floats, learning_rate: float) -> bool:
         squares, alpha, eps = self.squares, self.alpha, self.eps
-        faults = broadcast(0.0)
+        faults, decay = broadcast(0.0), learning_rate * self.weight_decay
         for at in range(0, self.size, LANES):
-            slope = load(gradient, at)
+            slope = _take(gradient, at)
             square = _accumulate(squares, at, alpha, (1 - alpha) * slope * slope)
             direction = slope / (sqrt(square) + eps)
-            faults = _descend(parameters, gradient, at, learning_rate, direction, faults)
+            faults = _descend(self, parameters, at, decay, learning_rate, direction, faults)
         return bool(total(faults) == 0)
 
 
@@ -82,19 +98,26 @@ class Sgd(Optimizer):
     velocities: Floats
 
     def __init__(self, config: OptimizerConfig, size: int) -> None:
-        super().__init__(size=size, momentum=config.momentum, velocities=aligned_floats(size))
+        super().__init__(config, size, ["velocities"], momentum=config.momentum)
 
     @compiled
     def step(self, parameters: Floats, gradient: Floats, learning_rate: float) -> bool:
         velocities, momentum = self.velocities, self.momentum
-        faults = broadcast(0.0)
+        faults, decay = broadcast(0.0), learning_rate * self.weight_decay
         for at in range(0, self.size, LANES):
-            velocity = _accumulate(velocities, at, momentum, load(gradient, at))
-            faults = _descend(parameters, gradient, at, learning_rate, velocity, faults)
+            velocity = _accumulate(velocities, at, momentum, _take(gradient, at))
+            faults = _descend(self, parameters, at, decay, learning_rate, velocity, faults)
         return bool(total(faults) == 0)
 
 
-OPTIMIZERS = {"adam": Adam, "rmsprop": Rmsprop, "sgd": Sgd}
+OPTIMIZERS: dict[str, Any] = {"adam": Adam, "rmsprop": Rmsprop, "sgd": Sgd}
+
+
+@inline
+def _take(gradient: Floats, at: int) -> Any:
+    slope = load(gradient, at)
+    store(gradient, at, broadcast(0.0))
+    return slope
 
 
 @inline
@@ -106,10 +129,18 @@ def _accumulate(sums: Floats, at: int, decay: float, addend: Any) -> Any:
 
 @inline
 def _descend(
-    parameters: Floats, gradient: Floats, at: int, rate: float, direction: Any, faults: Any
+    optimizer: Optimizer,
+    parameters: Floats,
+    at: int,
+    decay: float,
+    rate: float,
+    direction: Any,
+    faults: Any,
 ) -> Any:
     """Returns `faults`, which stays zero until a parameter is not finite: 0 * inf is NaN."""
-    value = fma(-rate, direction, load(parameters, at))
+    value = load(parameters, at)
+    if optimizer.decays:
+        value = flush(fma(-decay, value, value))
+    value = fma(-rate, direction, value)
     store(parameters, at, value)
-    store(gradient, at, broadcast(0.0))
     return fma(0.0, value, faults)

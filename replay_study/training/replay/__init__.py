@@ -6,7 +6,7 @@ from typing import Any
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Struct, compiled
 from replay_study.training.buffer import Buffer
-from replay_study.training.choices import find_class
+from replay_study.training.choices import find_class, refuse_unknown_fields
 from replay_study.training.learner import Batch
 from replay_study.training.randomness import Random
 
@@ -22,8 +22,7 @@ class ReplayRule(Struct):
     random: Random
 
     def __init__(self, _config: RunConfig, buffer: Buffer, random: Random, **fields: Any) -> None:
-        if unknown := fields.keys() - self.members.keys() - set(dir(self)):
-            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
+        refuse_unknown_fields(self, fields)
         super().__init__(buffer=buffer, random=random, **fields)
 
     @compiled

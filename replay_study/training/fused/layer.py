@@ -1,0 +1,154 @@
+"""What all fused layers share, and the two that have no parameters. Each calls the one below it.
+
+Units are padded with zeros to whole vectors. No slope reaches a padded unit, so it never learns.
+A layer's output is overwritten by its own slopes on the way back, which keeps a small network
+inside the first-level cache.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from replay_study.jit import Bytes, Constant, Floats, Ints, Struct, aligned_floats, compiled
+from replay_study.jit.activations import ACTIVATIONS, IDENTITY, RELU, activate, through
+from replay_study.jit.arrays import as_floats
+from replay_study.jit.lanes import LANES, from_bits, load, pad, store
+from replay_study.jit.matrices import WORD
+from replay_study.networks import description
+from replay_study.training.encoding import Encoding
+
+CHUNK = WORD
+"""Rows that go through the network together. Larger batches take turns, to stay in cache."""
+
+Places = dict[str | None, NDArray[Any]]
+"""Where each parameter lies in the flat vector. Under None, all that the gradient can reach."""
+
+
+class Layer(Struct):
+    """A chunk of outputs, in rows `stride` apart. A row is `width` floats, padding included."""
+
+    width: Constant
+    stride: Constant
+    activation: Constant
+    out: Floats
+
+    def __init__(self, layer: description.Layer, **fields: Any) -> None:
+        width = layer.positions * pad(layer.units)
+        # Rows that are an odd number of cache lines apart use every set of the cache.
+        stride = width | LANES if width > 2 * LANES else width
+        super().__init__(
+            width=width,
+            stride=stride,
+            activation=ACTIVATIONS[layer.activation],
+            out=aligned_floats(CHUNK * stride),
+            **fields,
+        )
+        starts = np.arange(0, width, pad(layer.units))
+        self.cells = starts[:, None] + np.arange(layer.units)
+        """Where each position's units lie in a row."""
+        self.has_zeros = self.activation == RELU
+        self.learns, self.end = False, 0
+
+    @compiled
+    def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
+        """Fill `out` for these observations."""
+
+    @compiled
+    def prepare(self, parameters: Floats) -> None:
+        """Get ready for `backward` with these parameters."""
+
+    @compiled
+    def backward(self, parameters: Floats, gradient: Floats, rows: int) -> None:
+        """Add to the gradient, given the slopes before this layer's activation in `out`."""
+
+    def places(self) -> Places:
+        return {}
+
+
+class Input(Layer):
+    """Stored observations, as floats."""
+
+    units: Constant
+    stored_size: Constant
+    is_float: Constant
+    is_packed: Constant
+
+    def __init__(self, encoding: Encoding) -> None:
+        super().__init__(
+            description.Layer(units=encoding.count),
+            units=encoding.count,
+            stored_size=encoding.size,
+            is_float=encoding.dtype == np.float32,
+            is_packed=encoding.is_packed,
+        )
+        self.has_zeros = encoding.is_packed
+
+    @compiled
+    def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
+        for row in range(rows):
+            stored, out = (
+                observations[slots[row] * self.stored_size :],
+                self.out[row * self.stride :],
+            )
+            if self.is_packed:
+                for at in range(0, self.width, LANES):
+                    store(out, at, from_bits(stored[at // 8] + 256 * np.int64(stored[at // 8 + 1])))
+            else:
+                for at in range(self.units):
+                    out[at] = as_floats(stored)[at] if self.is_float else np.float32(stored[at])
+
+
+class Stacked(Layer):
+    """A layer on top of another. Its parameters start at `offset` in the flat vector."""
+
+    below: Layer
+    input_width: Constant
+    input_stride: Constant
+    input_activation: Constant
+    is_first: Constant
+    """Nothing below it learns, so it passes no slopes down."""
+    offset: int
+
+    def __init__(self, layer: description.Layer, below: Layer, size: int, **fields: Any) -> None:
+        super().__init__(
+            layer,
+            below=below,
+            input_width=below.width,
+            input_stride=below.stride,
+            input_activation=below.activation,
+            is_first=not below.learns,
+            offset=below.end,
+            **fields,
+        )
+        self.layer: Any = layer
+        self.learns, self.end = below.learns or size > 0, below.end + size
+
+    @compiled
+    def prepare(self, parameters: Floats) -> None:
+        self.below.prepare(parameters)
+
+
+class Scale(Stacked):
+    factor: float
+
+    def __init__(self, layer: description.Scale, below: Layer) -> None:
+        super().__init__(layer, below, 0, factor=layer.factor)
+        self.has_zeros |= below.has_zeros and self.activation == IDENTITY
+
+    @compiled
+    def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
+        self.below.forward(parameters, observations, slots, rows)
+        inputs, out, factor = self.below.out, self.out, self.factor
+        for at in range(0, rows * self.stride, LANES):
+            store(out, at, activate(self.activation, factor * load(inputs, at)))
+
+    @compiled
+    def backward(self, parameters: Floats, gradient: Floats, rows: int) -> None:
+        if self.is_first:
+            return
+        inputs, out, factor = self.below.out, self.out, self.factor
+        for at in range(0, rows * self.stride, LANES):
+            slope = factor * load(out, at)
+            store(inputs, at, through(self.input_activation, load(inputs, at), slope))
+        self.below.backward(parameters, gradient, rows)

@@ -1,0 +1,127 @@
+"""A described network in fused layers, whose parameters are one flat vector."""
+
+from typing import Any
+
+import numpy as np
+
+from replay_study.jit import Floats, Ints, Longs, Struct, aligned_floats, compiled
+from replay_study.networks import description
+from replay_study.networks.description import Description, Parameters
+from replay_study.training.buffer import Rows
+from replay_study.training.encoding import Encoding
+from replay_study.training.fused.convolution import Convolution
+from replay_study.training.fused.dense import Dense, places_of_parts
+from replay_study.training.fused.heads import AtomHead, Head, ValueHead
+from replay_study.training.fused.layer import CHUNK, Input, Layer, Scale
+from replay_study.training.fused.mixer import Mixer
+from replay_study.training.fused.norm import Norm
+
+LAYERS: dict[type, Any] = {
+    description.Linear: Dense,
+    description.Convolution: Convolution,
+    description.Norm: Norm,
+    description.Scale: Scale,
+}
+
+
+class Network(Struct):
+    """A vector's first `size` floats are learned. A dueling head's mixed weights follow them."""
+
+    body: Layer
+    head: Head
+    mixer: Mixer
+    is_mixed: bool
+    size: int
+    length: int
+    raw_head_at: int
+    head_at: int
+    holes: Longs
+    """Places that a gradient reaches but no parameter holds, such as a missing bias."""
+    hole_count: int
+
+    def __init__(self, described: Description, encoding: Encoding, learns_all: bool) -> None:
+        self._layers: list[Layer] = [Input(encoding)]
+        for layer in described.body:
+            self._layers.append(LAYERS[type(layer)](layer, self._layers[-1]))
+        body, top = self._layers[-1], described.head
+        head: Head
+        if top.atoms > 1:
+            head = AtomHead(body, top.actions, top.atoms)
+        else:
+            head = ValueHead(body, top.actions, learns_all)
+        blocks = top.actions + bool(top.mixing)
+        size = body.end + head.size(blocks)
+        head_at = size if top.mixing else body.end
+        super().__init__(
+            body=body,
+            head=head,
+            size=size,
+            length=head_at + head.size(top.actions),
+            raw_head_at=body.end,
+            head_at=head_at,
+        )
+        if top.mixing:
+            self.mixer, self.is_mixed = Mixer(head, top.mixing), True
+
+        weights, biases = (body.end + places for places in head.places(blocks, top.atoms))
+        is_hole = np.zeros(size, bool)
+        self.places: Parameters = {}
+        for own in (*(it.places() for it in self._layers), places_of_parts(top, weights, biases)):
+            is_hole[own.get(None, [])] = True
+            self.places |= {name: places for name, places in own.items() if name}
+        for places in self.places.values():
+            is_hole[places] = False
+        self.holes = np.flatnonzero(is_hole)
+        self.hole_count = len(self.holes)
+
+    @compiled
+    def evaluate(self, vector: Floats, source: Rows, first: int, rows: int, out: Floats) -> None:
+        """Every action's outputs, for at most a chunk of rows."""
+        self.body.forward(vector, source.observations, source.slots[first:], rows)
+        self.head.forward_all(vector[self.head_at :], rows, out)
+
+    @compiled
+    def prepare(self, vector: Floats) -> None:
+        self.body.prepare(vector)
+        self.head.prepare(vector[self.head_at :])
+
+    @compiled
+    def backward(
+        self, vector: Floats, gradient: Floats, rows: int, chosen: Ints, slopes: Floats
+    ) -> None:
+        self.head.backward(vector[self.head_at :], gradient[self.head_at :], rows, chosen, slopes)
+        self.body.backward(vector, gradient, rows)
+
+    @compiled
+    def settle(self, vector: Floats) -> None:
+        """Follow a change to the parameters."""
+        if self.is_mixed:
+            self.mixer.mix(vector[self.raw_head_at :], vector[self.head_at :])
+
+    @compiled
+    def settle_gradient(self, gradient: Floats) -> None:
+        if self.is_mixed:
+            self.mixer.unmix(gradient[self.raw_head_at :], gradient[self.head_at :])
+        for hole in range(self.hole_count):
+            gradient[self.holes[hole]] = 0
+
+    def pack(self, parameters: Parameters) -> Floats:
+        vector = aligned_floats(self.length)
+        for name, places in self.places.items():
+            vector[places] = parameters[name]
+        self.settle(vector)
+        return vector
+
+    def unpack(self, vector: Floats) -> Parameters:
+        return {name: vector[places] for name, places in self.places.items()}
+
+    def features(self, vector: Floats, source: Rows) -> list[Floats]:
+        """What leaves each activation, by row, position and unit."""
+        active = [layer for layer in self._layers if layer.activation]
+        found = [np.empty((source.size, *layer.cells.shape), np.float32) for layer in active]
+        for first in range(0, source.size, CHUNK):
+            rows = min(CHUNK, source.size - first)
+            self.body.forward(vector, source.observations, source.slots[first:], rows)
+            for layer, own in zip(active, found, strict=True):
+                own[first : first + rows] = layer.out.reshape(CHUNK, -1)[:rows, layer.cells]
+        return found
