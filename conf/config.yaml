@@ -17,6 +17,7 @@ steps: 250000
 episodes: null # in place of steps
 seed: 0
 seeds: null # in place of seed: 0 to N-1
+rounds: null # in place of seeds: such as [10,20,40], to run until decided
 
 env:
   wrappers: []

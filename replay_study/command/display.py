@@ -17,6 +17,7 @@ from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
 from replay_study.planning.schedule import finish_time
 from replay_study.store.index import read_index
+from replay_study.store.labels import LABELS, telling_columns
 from replay_study.training.records import Run
 
 _MOST_ROWS, _MOST_VALUES = 40, 12
@@ -27,21 +28,25 @@ def say(message: str) -> None:
 
 
 class Grid:
-    """A plan's configs, told apart by the keys that vary."""
+    """A plan's configs, told apart by their labels and the keys that vary."""
 
     def __init__(self, plan: Plan) -> None:
-        self.configs = {
-            e.cell.id: flatten(e.cell.config.model_dump(mode="json")) for e in plan.entries
+        self._configs = {
+            entry.cell.id: {"arm": entry.arm, "environment": entry.environment}
+            | flatten(entry.cell.config.model_dump(mode="json"))
+            for entry in plan.entries
         }
-        self.swept = swept_values(self.configs.values())
-        self.keys = list(self.swept)
-        self.learners = self.swept.get("learner", [plan.entries[0].cell.config.learner])
+        self.values = swept_values(self._configs.values())
+        self.swept = [key for key in self.values if key not in LABELS]
+        has_labels = any(entry.arm or entry.environment for entry in plan.entries)
+        self.keys = telling_columns(self._configs.values()) if has_labels else self.swept
+        self.learners = self.values.get("learner", [plan.entries[0].cell.config.learner])
 
     def cells(self, config_id: str) -> list[str]:
-        return [spell(self.configs[config_id].get(key)) for key in self.swept]
+        return [spell(self._configs[config_id].get(key)) for key in self.keys]
 
     def label(self, config_id: str) -> str:
-        return "".join(map("{}={} ".format, self.swept, self.cells(config_id)))
+        return "".join(map("{}={} ".format, self.keys, self.cells(config_id)))
 
 
 def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
@@ -50,9 +55,11 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
         f"{plan.path}: {count(plan.runs, 'run')} of {count(len(plan.entries), 'configuration')} "
         f"on the {' and '.join(grid.learners)} learner, {plan.runs - missing:,} already stored"
     ]
-    for key, values in grid.swept.items():
+    for key, values in ((key, grid.values[key]) for key in grid.keys if key in grid.values):
         more = f", and {len(values) - _MOST_VALUES:,} more" if len(values) > _MOST_VALUES else ""
         lines.append(f"  {key}: {', '.join(map(spell, values[:_MOST_VALUES]))}{more}")
+    if plan.command.dry_run and (rounds := plan.command.rounds):
+        lines.append(f"That is the most: the first round has {rounds[0]} seeds of each.")
     if unrepeatable := sum(not entry.cell.repeatable for entry in plan.entries):
         lines.append(
             f"The runs of {count(unrepeatable, 'configuration')} cannot be repeated: "

@@ -54,6 +54,8 @@ def sweep_with_plugins(
     command = validate_command(next(base_block(composer, axes).trees()))
     if any(composed.get(key) for key in PRESET_KEYS):
         raise UsageError(f"{chosen}: cannot run a preset's sweeps or arms; use executor= instead")
+    if command.rounds or command.draw or command.executor.wait is False:
+        raise UsageError(f"{chosen}: does not go with rounds, draw or executor.wait=false")
     if command.executor.name != "local" and "launcher" in plugins:
         raise UsageError(f"give hydra/launcher or executor={command.executor.name}, not both")
     plan = None if "sweeper" in plugins else make_plan(composer, axes)

@@ -12,7 +12,7 @@ from replay_study.execution.interrupts import PATIENCE_SECONDS, interruptible
 from replay_study.messages.errors import UsageError
 from replay_study.messages.wording import count
 from replay_study.planning.backlog import Backlog
-from replay_study.planning.machine import count_workers, processor_time_limit
+from replay_study.planning.machine import count_workers, processor_time_limit, refuse_beyond_ulimits
 from replay_study.planning.plan import Plan
 from replay_study.store.checkpoints import checkpointed_runs, discard_checkpoints
 from replay_study.store.index import read_index
@@ -24,12 +24,15 @@ from replay_study.training.records import Planned, Result
 _TIMING_SECONDS = 5.0, 30.0
 """The most that is spent on timing: for the live view, and where more depends on it."""
 _WORTH_TIMING_STEPS = 100_000
+_ROOM_TO_READ = 150e6
+"""The address space that Arrow reserves when it is first used."""
 
 
 def sweep(plan: Plan, arguments: list[str]) -> int:
     """Returns how many runs failed."""
     command, grid, failed = plan.command, Grid(plan), 0
     check_installed(command.executor)
+    refuse_beyond_ulimits(_ROOM_TO_READ)
     if command.dry_run:
         backlog = _find_backlog(plan)
         print(describe(backlog, grid, _count_workers(backlog)))
@@ -40,11 +43,11 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
     with interruptible(), closing(Drawing(plan)) as drawing:
         with holding:
             for part in rounds_of(plan):
+                backlog = _find_backlog(part)
+                workers = _count_workers(backlog)
                 planned = (Planned(e.cell, e.seeds, e.arm, e.environment) for e in part.entries)
                 record_plan(plan.path, planned)
-                backlog = _find_backlog(part)
                 _discard_spent_checkpoints(backlog)
-                workers = _count_workers(backlog)
                 say(describe(backlog, grid, workers))
                 view = _work_through(backlog, grid, workers, drawing)
                 failed += view.failed

@@ -1,8 +1,9 @@
 """The settings of a whole command: which seeds it runs, where, and into which study."""
 
+from itertools import pairwise
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from replay_study.config.schema import (
     Count,
@@ -14,6 +15,20 @@ from replay_study.config.schema import (
     Whole,
     key,
 )
+
+_FEWEST_SEEDS = 10
+"""With fewer, intervals are fragile and nothing is called equivalent."""
+
+
+def _rising(rounds: tuple[int, ...]) -> tuple[int, ...]:
+    if len(rounds) < 2 or rounds[0] < _FEWEST_SEEDS or any(a >= b for a, b in pairwise(rounds)):
+        raise ValueError(
+            f"should be rising seed counts from {_FEWEST_SEEDS} up, such as [10,20,40]"
+        )
+    return rounds
+
+
+Rounds = Annotated[tuple[Count, ...], AfterValidator(_rising)]
 
 
 class ExecutorConfig(Section):
@@ -30,7 +45,7 @@ class CommandConfig(Section):
 
     seed: Whole | None = key("The seed of every random stream", default=None)
     seeds: Count | None = key("Run seeds 0 to N - 1, in place of `seed`", default=None)
-    rounds: tuple[Count, ...] | None = key("Run until decided, at these seed counts", default=None)
+    rounds: Rounds | None = key("Seed counts at which to stop where all is decided", default=None)
     study: Text | None = key("The study's name; null derives it from the command", default=None)
     store: Text = key("The folder that holds studies")
     workers: Annotated[Count, Field(le=10**5)] | None = key("Runs at a time; null is one per core")

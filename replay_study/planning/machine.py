@@ -26,7 +26,7 @@ class Needs(NamedTuple):
 
 def count_workers(needs: Needs, asked: int | None) -> int:
     """One per core as far as there is room, or as many as were asked for if they can fit."""
-    _refuse_what_no_process_may_do(needs)
+    refuse_beyond_ulimits(needs.memory + needs.footprint / 2)
     each, own = needs.memory + needs.footprint, psutil.Process().memory_info().rss
     limit = memory_limit()
     if own + needs.memory > limit:
@@ -83,7 +83,8 @@ def _spare_threads() -> float:
     for group in _cgroups("pids"):
         limit, used, *_ = _numbers(group, "pids.max", "pids.current")
         spare += [limit - used] if limit < math.inf else []
-    if (limit := _ulimit("NPROC")) < 10_000:  # Counting takes too long to do for no reason.
+    # Only Linux counts threads against it, and counting them is too slow to do for no reason.
+    if sys.platform == "linux" and (limit := _ulimit("NPROC")) < 10_000:
         user, processes = (
             psutil.Process().username(),
             psutil.process_iter(["username", "num_threads"]),
@@ -93,11 +94,11 @@ def _spare_threads() -> float:
     return min(spare)
 
 
-def _refuse_what_no_process_may_do(needs: Needs) -> None:
+def refuse_beyond_ulimits(more_memory: float) -> None:
     """These limits hold for each process, so fewer workers would not help."""
     own = psutil.Process().memory_info()
     for flag, name, used in (("-v", "AS", own.vms), ("-d", "DATA", getattr(own, "data", 0))):
-        if (total := used + needs.memory + needs.footprint / 2) > (limit := _ulimit(name)):
+        if (total := used + more_memory) > (limit := _ulimit(name)):
             raise UsageError(f"a run needs {_size(total)}, and ulimit {flag} allows {_size(limit)}")
 
 

@@ -86,6 +86,8 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
             entry = Entry(cell, block_seeds, cost, block.arm, block.environment)
             entries[cell.id] = _joined(entries[cell.id], entry) if cell.id in entries else entry
     usage.refuse_ignored()
+    if command.rounds and len(entries) == 1:
+        raise UsageError("rounds: one configuration has nothing to be compared with; use seeds=")
     path = study_path(command, composer, axes)
     may_be_stale = not imported.isdisjoint(user_sources(*modules))
     base = base_tree(composer, axes)
@@ -108,6 +110,10 @@ def _joined(first: Entry, second: Entry) -> Entry:
 
 
 def _seeds(block: Block, command: CommandConfig) -> range | list[int]:
+    if command.rounds:
+        if rivals := sorted(block.given & {"seed", "seeds"}):
+            raise UsageError(f"give rounds or {rivals[0]}, not both")
+        return range(command.rounds[-1])
     if command.seeds:
         return range(command.seeds)
     if block.seed_axis is None or len(block.seed_axis.values) == 1:

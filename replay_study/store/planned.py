@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from replay_study.store.files import replacing
+from replay_study.store.labels import LABELS
 from replay_study.training.records import Planned
 
 PLAN = "plan.parquet"
-LABELS = ("arm", "environment")
 _SCHEMA = pa.schema(
     {
         **dict.fromkeys(("config_id", "config", "source", *LABELS), pa.string()),

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from matplotlib import colormaps
+from numpy.typing import NDArray
 from PIL import Image
 
 from replay_study.config.schema import RunConfig
@@ -12,6 +14,7 @@ from replay_study.config.validate import replace
 from replay_study.messages.errors import UsageError
 from replay_study.store.study import Study
 from replay_study.training.environments import make_environment
+from replay_study.training.environments.minatar import Game
 from replay_study.training.randomness import Random
 
 MOST_FRAMES = 500
@@ -56,16 +59,27 @@ def play(study: Study, run_id: str) -> Episode:
 def _with_pictures(config: RunConfig) -> RunConfig:
     if twin := _DRAWN_BY.get(config.env.name):
         config = replace(replace(config, "env.name", "gymnasium"), "env.id", twin)
+    if config.env.name.startswith("minatar_"):
+        return config
     if not config.env.id:
         raise UsageError(f"--animation: env={config.env.name} has no pictures")
     return replace(config, "env.kwargs", {**config.env.kwargs, "render_mode": "rgb_array"})
 
 
 def _picture(env: Any) -> Image.Image:
-    pixels = np.asarray(env.env.render())
+    inner = env.env.unwrapped
+    pixels = (
+        _painted(inner.game.state()) if isinstance(inner, Game) else np.asarray(env.env.render())
+    )
     if pixels.ndim != 3:
         raise ValueError("it draws nothing with render_mode=rgb_array")
     image = Image.fromarray((pixels * 255 if pixels.dtype.kind == "f" else pixels).astype(np.uint8))
     scale = _SIDE / max(image.size)
     sampling = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.BOX
     return image.resize((round(image.width * scale), round(image.height * scale)), sampling)
+
+
+def _painted(channels: NDArray[np.bool_]) -> Any:
+    """Each cell has the colour of the last channel that is set in it."""
+    last = (channels * np.arange(1, channels.shape[-1] + 1)).max(axis=-1)
+    return np.asarray(colormaps["tab10"](last - 1))[..., :3] * (last > 0)[..., None]

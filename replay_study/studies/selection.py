@@ -13,7 +13,7 @@ from hydra.errors import HydraException
 from replay_study.config.keys import freeze, sort_key, spell
 from replay_study.config.schema import RunConfig
 from replay_study.messages.errors import UsageError
-from replay_study.store.planned import LABELS
+from replay_study.store.labels import LABELS, telling_columns
 from replay_study.store.study import Study
 
 _MOST_VALUES = 12
@@ -39,16 +39,10 @@ def select(study: Study, conditions: list[str]) -> Study:
 def distinguishing(runs: pd.DataFrame) -> list[str]:
     """The labels and settings that tell these runs' configurations apart."""
     cells = runs.drop_duplicates("config_id")
-    labels = [label for label in LABELS if cells[label].notna().any()]
-    settings = [key for key in cells if key.partition(".")[0] in RunConfig.model_fields]
-    varying = [key for key in settings if cells[key].nunique(dropna=False) > 1]
-    keys = labels + [key for key in varying if not any(_names(cells, by, key) for by in labels)]
+    own = [key for key in cells if key.partition(".")[0] in (*RunConfig.model_fields, *LABELS)]
+    rows = cells[own].to_dict("records")
+    keys = telling_columns([{key: _plain(value) for key, value in row.items()} for row in rows])
     return keys + ["source"] * bool(len(cells) > 1 and (not keys or cells[keys].duplicated().any()))
-
-
-def _names(cells: pd.DataFrame, label: str, key: str) -> bool:
-    groups = cells.groupby(label, observed=True, dropna=False)[key]
-    return bool((groups.nunique(dropna=False) == 1).all())
 
 
 def _parse(text: str) -> list[Any]:
