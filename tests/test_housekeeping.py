@@ -219,10 +219,18 @@ def test_tensorboard_has_each_episode(studies, original):
     assert points == run.episodes[["end_step", "return"]].to_numpy().tolist()
 
 
-@pytest.mark.parametrize("env", ["cart_pole", "minatar_breakout"])
-def test_an_animation_shows_a_saved_agent(studies, env):
-    pytest.importorskip("pygame" if env == "cart_pole" else "minatar")
-    replay_study.run(f"env={env} steps=100 log.save_network=true study=one")
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "env=cart_pole agent=c51 agent.dueling=true",
+        "env=gymnasium env.id=FrozenLake-v1 agent.network=toys:noisy_network",
+        "env=minatar_breakout agent=qr_dqn",
+        "env=minatar_breakout agent.conv=[[2,3]] agent.norm=layer",
+    ],
+)
+def test_an_animation_shows_a_saved_agent(studies, agent):
+    pytest.importorskip("minatar" if "minatar" in agent else "pygame")
+    replay_study.run(f"{agent} learner=torch steps=40 log.save_network=true study=one")
     studies("export one --animation --to out")
     (file,) = Path("out").iterdir()
     with Image.open(file) as animation:

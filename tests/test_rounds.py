@@ -52,7 +52,7 @@ def test_it_stops_once_all_is_decided(trained, capsys):
         ("tau=1,2 rounds=[5,10]", "rising seed counts from 10 up"),
         ("tau=1,2 rounds=[20,10]", "rising seed counts"),
         ("tau=1,2 rounds=[10]", "rising seed counts"),
-        ("tau=1,2 rounds=10,20", r"\[10,20,40\]"),
+        ("tau=1,2 rounds=10,20", r"write 'rounds=\[10,20\]'"),
         ("tau=1,2 rounds=[10,20] seeds=5", "give rounds or seeds, not both"),
         ("tau=1,2 rounds=[10,20] seed=1,2", "give rounds or seed, not both"),
         ("rounds=[10,20]", "nothing to be compared with"),

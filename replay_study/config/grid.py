@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Composer, resolve
-from replay_study.config.keys import Tree, merge
+from replay_study.config.keys import Tree, merge, spell
 from replay_study.config.overrides import LABEL_KEYS, Axis
 from replay_study.config.presets import PRESET_KEYS, RIVALS, Part, parts
 from replay_study.messages.errors import UsageError
@@ -112,7 +112,9 @@ def _refuse_bad_axes(axes: list[Axis]) -> None:
             )
         is_shared = section in CommandConfig.model_fields and axis.key != "seed"
         if is_shared and len(axis.values) > 1:
-            raise UsageError(f"{axis.key} holds for the whole command, and cannot be swept")
+            listed = f"{axis.key}=[{','.join(map(spell, axis.values))}]"
+            hint = f"; for a list, write '{listed}'" * (axis.key in ("rounds", "log.metrics"))
+            raise UsageError(f"{axis.key} holds for the whole command, and cannot be swept{hint}")
 
 
 def _resolve_without_seed(tree: Tree) -> Tree:

@@ -13,6 +13,7 @@ from replay_study.config.schema import RunConfig
 from replay_study.config.validate import replace
 from replay_study.messages.errors import UsageError
 from replay_study.store.study import Study
+from replay_study.training.blueprint import Blueprint
 from replay_study.training.environments import make_environment
 from replay_study.training.environments.minatar import Game
 from replay_study.training.randomness import Random
@@ -38,12 +39,12 @@ def play(study: Study, run_id: str) -> Episode:
     try:
         env: Any = make_environment(config, random)
         with closing(env), torch.no_grad():
+            shape = Blueprint(config, env, Random(0, "weights")).shape
             env.reset()
             frames, total, stride = [_picture(env)], 0.0, 1
             for step in range(1, (config.env.max_episode_steps or 0) + 1):
-                total += env.step(
-                    int(network(torch.tensor(env.observation[None]).float()).argmax())
-                )
+                values = network(torch.tensor(env.observation).float().reshape(1, *shape))
+                total += env.step(int(values.argmax()))
                 if step % stride == 0:
                     frames.append(_picture(env))
                 if len(frames) > MOST_FRAMES:
