@@ -77,7 +77,7 @@ class Rig:
 
 
 def assert_alike(ours, theirs, share=1e-4):
-    """Each array, to this share of its largest entry, with a floor for arrays that are all noise."""
+    """Each array, to this share of its largest entry, with a floor for arrays of mere noise."""
     assert ours.keys() == theirs.keys()
     floor = 1e-6 * max(np.abs(array).max() for array in theirs.values())
     for name, array in theirs.items():

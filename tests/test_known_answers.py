@@ -17,7 +17,8 @@ EPISODIC = [[0.75, 1.75], [0.5, 1.5], [0, 1]]
 
 def answers(overrides):
     """The trained agent's Q values and raw outputs, by state and action."""
-    agent = trained(f"{CHAIN} {overrides}").agent
+    latest = {text.partition("=")[0]: text for text in f"{CHAIN} {overrides}".split()}
+    agent = trained(" ".join(latest.values())).agent
     states = np.eye(3).astype(agent.buffer.encoding.dtype)
     query = Query(states.ravel().view(np.uint8), 3, agent.learner)
     query.slots[:] = range(3)

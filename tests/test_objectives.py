@@ -78,7 +78,8 @@ def test_the_gradient_is_autograds(overrides, oracle, size, learner):
         rig.draw()
         online, slots = rig.learner.module(), rig.batch.slots
         online.zero_grad()
-        before, after = torch.from_numpy(rig.seen[:, slots])
+        before = torch.from_numpy(rig.seen[0, slots])
+        after = torch.from_numpy(rig.buffer.next_observations.view("f4").reshape(-1, 4)[slots])
         shape = (size, 3, 21) if config.agent.atoms else (size, 3)
         batch = SimpleNamespace(
             q=online(before).reshape(shape),

@@ -49,6 +49,7 @@ def test_a_study_is_environments_times_arms_times_sweeps():
 
 def test_the_command_line_picks_and_drops_by_name():
     assert rows("arms=on environments=2024 tau=2") == [("2024", "on", 2, 0.01)]
+    assert rows("arms=on env=acrobot tau=2") == [("2024", "on", 2, 0.01)]
     assert rows("~arms.on ~environments.pole ~sweeps.tau") == [("2024", "off", 3, 5e-4)]
 
 
@@ -64,7 +65,7 @@ def test_a_name_labels_runs_and_is_no_part_of_their_ids():
 @pytest.mark.parametrize(
     ("overrides", "text", "message"),
     [
-        ("env=acrobot", STUDY, "env: environments.pole sets it"),
+        ("env=mountain_car", STUDY, "env: environments.pole sets it"),
         ("agent.loss=mse", STUDY, "agent.loss: arms.on sets it"),
         ("arms=onn", STUDY, "arms=onn: choose from off, on"),
         ("arms.third=[tau=2]", STUDY, "arms.third"),

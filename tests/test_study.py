@@ -92,7 +92,15 @@ def test_a_run_is_redone_for_an_output_that_it_lacks_and_keeps_its_others():
     assert len(pd.read_parquet(again.path / "runs")) == 1
 
 
-@pytest.mark.parametrize("network", ["agent.hidden=[20,9]", "agent.network=toys:noisy_network", "agent=c51 agent.dueling=true", "agent=qr_dqn"])
+@pytest.mark.parametrize(
+    "network",
+    [
+        "agent.hidden=[20,9]",
+        "agent.network=toys:noisy_network",
+        "agent=c51 agent.dueling=true",
+        "agent=qr_dqn",
+    ],
+)
 def test_a_saved_network_loads_as_a_torch_module(network):
     overrides = f"env=cart_pole steps=1200 {network}"
     study = replay_study.run(f"{overrides} log.save_network=true")

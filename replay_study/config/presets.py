@@ -17,6 +17,8 @@ _EXAMPLES = {
     "environments": "acrobot: [env=acrobot]",
 }
 
+Labelled = list[tuple[str | None, list[Axis]]]
+
 
 class Part(NamedTuple):
     """One sweep of one arm in one environment."""
@@ -31,6 +33,7 @@ def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[P
     picks = {axis.key: axis for axis in command if axis.key in LABEL_KEYS and not axis.overrides}
     given = [axis for axis in command if axis.key not in picks]
     arms, environments = (_labelled(composer, composed, key, picks.get(key)) for key in LABEL_KEYS)
+    environments, given = _picked_by_env(environments, given)
     sweeps = preset_sweeps(composer, composed) or [[]]
     for (environment, task), (arm, treatment), sweep in product(environments, arms, sweeps):
         naming = [axis for axis in task if axis.key in ("env", "env.name", "env.id")]
@@ -47,9 +50,20 @@ def preset_sweeps(composer: Composer, composed: Tree) -> list[list[Axis]]:
     return [composer.parse(overrides) for overrides in lists or [shared] if lists or shared]
 
 
-def _labelled(
-    composer: Composer, composed: Tree, key: str, pick: Axis | None
-) -> list[tuple[str | None, list[Axis]]]:
+def _picked_by_env(environments: Labelled, given: list[Axis]) -> tuple[Labelled, list[Axis]]:
+    """`env=acrobot` picks the environments that are set to it, if the preset has any."""
+
+    def chosen(axes: list[Axis]) -> set[Any]:
+        return {value for axis in axes if axis.key == "env" for value in axis.values}
+
+    wanted = chosen(given)
+    picked = [(name, task) for name, task in environments if chosen(task) & wanted]
+    if wanted and wanted == {value for _, task in picked for value in chosen(task)}:
+        return picked, [axis for axis in given if axis.key != "env"]
+    return environments, given
+
+
+def _labelled(composer: Composer, composed: Tree, key: str, pick: Axis | None) -> Labelled:
     lists = _lists(composed, key)
     for name in pick.values if pick else ():
         if not isinstance(name, str) or name not in lists:

@@ -1,0 +1,152 @@
+"""Modules drawn at random from the ways in which researchers write them."""
+
+import random
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+WIDTH = 12
+
+ACTIVATIONS = [
+    nn.ReLU,
+    nn.Tanh,
+    lambda: nn.ReLU(inplace=True),
+    lambda: functional.relu,
+    lambda: torch.tanh,
+    lambda: lambda x: x.relu() * 0.5,
+    nn.Identity,
+]
+FLATTENINGS = [
+    nn.Flatten(),
+    lambda x: x.reshape(x.size(0), -1),
+    lambda x: x.contiguous().view(-1, x[0].numel()),
+    lambda x: torch.flatten(x.permute(0, 2, 3, 1), 1),
+]
+DUELS = [
+    lambda v, a: v + a - a.mean(1, keepdim=True),
+    lambda v, a: v.expand_as(a) + (a - a.mean(dim=-1).unsqueeze(-1)),
+    lambda v, a: a - a.sum(1, keepdim=True) / a.shape[1] + v,
+    lambda v, a: v + a,
+]
+
+
+class Drawn(nn.Module):
+    """Every draw is a network that the fused learner can hold, until it is given a quirk."""
+
+    def __init__(self, observation_shape, actions, seed=0, quirk=None):
+        super().__init__()
+        pick, self.quirk = random.Random(seed), quirk
+        self.layers, self.steps = nn.ModuleList(), []
+        self.add(pick.choice([lambda x: x / 4.0, lambda x: x.float()]))
+        if pick.random() < 0.4:
+            self.add(lambda x: x.permute(0, 3, 1, 2))
+            shape = pick.choice([{}, {"padding": "same"}, {"stride": 2, "padding": 1}])
+            self.add(nn.Conv2d(observation_shape[2], 4, 3, bias=pick.random() < 0.7, **shape))
+            self.add(pick.choice(ACTIVATIONS)())
+        self.add(pick.choice(FLATTENINGS))
+        for _ in range(pick.randint(1, 2)):
+            inputs = self.body(torch.zeros(2, *observation_shape)).shape[1]
+            self.add(nn.Linear(inputs, WIDTH, bias=pick.random() < 0.7))
+            if pick.random() < 0.3:
+                self.add(nn.LayerNorm(WIDTH, elementwise_affine=pick.random() < 0.7))
+            self.add(pick.choice(ACTIVATIONS)())
+
+        self.duel, self.head = pick.choice(DUELS), pick.choice(["one", "split", "two", "streams"])
+        self.last = self.stream(actions + (self.head == "split"))
+        if self.head in ("two", "streams"):
+            self.value = self.stream(1)
+        self.calls = 0
+        AT_BUILDING.get(quirk, lambda _: None)(self)
+
+    def add(self, step):
+        self.steps.append(len(self.layers) if isinstance(step, nn.Module) else step)
+        if isinstance(step, nn.Module):
+            self.layers.append(step)
+
+    def stream(self, outputs):
+        hidden = [nn.Linear(WIDTH, WIDTH), nn.ReLU()] if self.head == "streams" else []
+        return nn.Sequential(*hidden, nn.Linear(WIDTH, outputs))
+
+    def body(self, x):
+        for step in self.steps:
+            x = (self.layers[step] if isinstance(step, int) else step)(x)
+        return x
+
+    def forward(self, observations):
+        x = IN_FORWARD.get(self.quirk, lambda _, x: x)(self, self.body(observations))
+        out = self.last(x)
+        if self.head == "split":
+            out = self.duel(out[:, :1], out[:, 1:])
+        elif self.head != "one":
+            out = self.duel(self.value(x), out)
+        return AT_THE_END.get(self.quirk, lambda q: q)(out)
+
+
+def _share(module):
+    module.add(nn.Linear(WIDTH, WIDTH))
+    module.steps.append(module.steps[-1])
+
+
+def _tie(module):
+    module.add(first := nn.Linear(WIDTH, WIDTH))
+    module.add(second := nn.Linear(WIDTH, WIDTH))
+    second.weight = first.weight
+
+
+def _warm_up(module, x):
+    module.calls += 1
+    return x if module.calls < 1000 else 2 * x
+
+
+def _without_gradient(module, x):
+    with torch.no_grad():
+        return x * 1.0
+
+
+def _hook_a_tensor(module, x):
+    if x.requires_grad:
+        x.register_hook(lambda slope: slope / 2)
+    return x
+
+
+class _HalfGradient(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x.clone())
+    backward = staticmethod(lambda context, slope: slope / 2)
+
+
+AT_BUILDING = {
+    "dropout": lambda m: m.add(nn.Dropout(0.01)),
+    "batch norm": lambda m: m.add(nn.BatchNorm1d(WIDTH)),
+    "GELU": lambda m: m.add(nn.GELU()),
+    "leaky ReLU": lambda m: m.add(nn.LeakyReLU(1e-4)),
+    "forward hook": lambda m: m.last.register_forward_hook(lambda *_: None),
+    "gradient hook": lambda m: m.last[-1].weight.register_hook(lambda slope: slope.clip(-50, 50)),
+    "frozen": lambda m: m.last[-1].bias.requires_grad_(False),
+    "layer used twice": _share,
+    "tied weights": _tie,
+    "unused layer": lambda m: m.layers.append(nn.Linear(2, 2)),
+    "spectral norm": lambda m: nn.utils.parametrizations.spectral_norm(m.last[-1]),
+}
+IN_FORWARD = {
+    "detach": lambda m, x: x.detach(),
+    "data": lambda m, x: x.data,
+    "no gradient": _without_gradient,
+    "own backward": lambda m, x: _HalfGradient.apply(x),
+    "tensor hook": _hook_a_tensor,
+    "rare branch": lambda m, x: x if x.abs().max() < 1e6 else x / 2,
+    "rare clip": lambda m, x: x.clamp(-1e6, 1e6),
+    "by mode": lambda m, x: x if m.training else 0.5 * x,
+    "by batch size": lambda m, x: x if len(x) < 20 else 0.5 * x,
+    "counter": _warm_up,
+    "rare draw": lambda m, x: x if random.random() < 0.999 else 0 * x,
+    "noise": lambda m, x: x + 1e-6 * torch.randn_like(x),
+    "residual": lambda m, x: x + x.relu(),
+}
+AT_THE_END = {
+    "batch-wide mean": lambda q: q - q.mean(),
+    "dueling by max": lambda q: q - q.max(1, keepdim=True).values,
+    "squashed": torch.tanh,
+    "shifted": lambda q: q + 1,
+}
+QUIRKS = [*AT_BUILDING, *IN_FORWARD, *AT_THE_END]
