@@ -21,18 +21,29 @@ from replay_study.training import train
 
 STUDY = Path("multirun/s")
 COIN = "env=gymnasium env.id=careless:Coin-v0"
+REDO = "agent.redo.period=70 agent.redo.threshold=0.5"
 KINDS = [
-    "env=mountain_car env.max_episode_steps=90 tau=0.5",
+    "env=mountain_car env.max_episode_steps=90 tau=0.5 agent=munchausen replay.train_every=7"
+    " agent.exploration=softmax optimizer.amsgrad=true optimizer.weight_decay=1",
     "env=acrobot env.max_episode_steps=90 agent=double_dqn replay=combined target=soft",
     "replay=prioritized agent.n_step=3 optimizer=rmsprop agent.reset.period=250",
-    "replay.name=toys:PlainUniform optimizer=sgd target=burst tau=2",
-    "learner=torch tau=0.25 replay=prioritized agent.reset.period=250",
+    "replay.name=toys:PlainUniform optimizer=sgd target=burst tau=2"
+    " agent.exploration=examples.persistent:Persistent",
+    f"agent=c51 agent.norm=layer agent.dueling=true {REDO}"
+    " agent.reset.period=250 agent.reset.unit=update agent.reset.layers=1",
+    f"learner=torch tau=0.25 agent=qr_dqn replay=prioritized agent.reset.period=250 {REDO}",
     "agent.network=toys:noisy_network optimizer=torch optimizer.id=AdamW tau=0.25",
+    "agent.loss=ideas:reads_everything tau=0.25",
+    "agent.loss=ideas:ReadsEverything",
     "env.wrappers=[gymnasium.wrappers:NormalizeObservation]",
     "env=gymnasium env.id=FrozenLake-v1",
     *(f"{COIN} env.kwargs.toss={toss}" for toss in ("numpy", "random", "torch", "space")),
-    *["env=minatar_breakout tau=0.25"] * bool(find_spec("minatar")),
 ]
+if find_spec("minatar"):  # A module that is traced, and so trained by the fused learner.
+    KINDS += [
+        "env=minatar_breakout agent.network=examples.minatar_dqn:ConvNet agent.kwargs.filters=2"
+        f" tau=0.1 agent.reset.period=250 {REDO}"
+    ]
 OUTPUTS = ["log.diagnostics_every=100", "log.evaluate_every=300", "log.evaluation_episodes=1"]
 
 
@@ -42,7 +53,7 @@ def test_runs_of_every_kind_are_killed_at_random_moments(tmp_path):
     Path("conf/experiment").mkdir(parents=True)
     Path("conf/experiment/kinds.yaml").write_text(f"# @package _global_\n{yaml.dump(preset)}")
     grid = ["experiment=kinds", "steps=800", "replay.start=60", "replay.capacity=300", *OUTPUTS]
-    grid += ["log.save_network=true", "workers=1"]
+    grid += ["log.metrics=[ideas:vandal]", "log.save_network=true", "workers=1"]
 
     assert command(tmp_path, *grid, "study=s", module="killer") == ""
     assert len(checkpointed_runs(STUDY)) == len(KINDS)

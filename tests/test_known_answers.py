@@ -62,7 +62,7 @@ def test_n_step_returns_learn_the_behaviour_policys_rewards():
     np.testing.assert_allclose(q_values("agent.n_step=3"), expected, atol=0.05)
 
 
-COIN = "env.id=ideas:Coin-v0 steps=12000 replay.capacity=12000 replay.batch_size=128"
+COIN = "env.id=ideas:Gamble-v0 steps=12000 replay.capacity=12000 replay.batch_size=128"
 
 
 @pytest.mark.parametrize("options", ["", "agent.double=true agent.dueling=true"])

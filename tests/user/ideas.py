@@ -9,7 +9,7 @@ from replay_study.training.exploration import Exploration
 from replay_study.training.objectives import CompiledLoss, Transition
 
 
-class Coin(Chain):
+class Gamble(Chain):
     """Action 1 pays 0 or 4, evenly."""
 
     def step(self, action):
@@ -17,7 +17,7 @@ class Coin(Chain):
         return state, reward * 4 * self.np_random.integers(2), *rest
 
 
-gymnasium.register("Coin-v0", Coin, max_episode_steps=10)
+gymnasium.register("Gamble-v0", Gamble, max_episode_steps=10)
 
 
 def reads_everything(batch, share=0.3):
