@@ -60,10 +60,13 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
         lines.append(f"  {key}: {', '.join(map(spell, values[:_MOST_VALUES]))}{more}")
     if plan.command.dry_run and (rounds := plan.command.rounds):
         lines.append(f"That is the most: the first round has {rounds[0]} seeds of each.")
+    if reasons := list(dict.fromkeys(filter(None, (e.torch_reason for e in plan.entries)))):
+        more = f" (and {count(len(reasons) - 1, 'other reason')})" * (len(reasons) > 1)
+        lines.append(f"The slower torch learner is needed: {reasons[0]}{more}.")
     if unrepeatable := sum(not entry.cell.repeatable for entry in plan.entries):
         lines.append(
             f"The runs of {count(unrepeatable, 'configuration')} cannot be repeated: "
-            "the environment gives another trajectory each time, even from one seed."
+            "the environment or the network differs each time, even from one seed."
         )
     if missing:
         workers, is_local = min(workers, missing), plan.command.executor.name == "local"

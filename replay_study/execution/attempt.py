@@ -1,13 +1,11 @@
 """Train runs wherever an executor has put them. An exception fails its own run only."""
 
 import json
-import pickle
 import sys
 import time
 import traceback
 from collections.abc import Generator, Iterable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -45,9 +43,7 @@ def attempt(
 
 
 def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcome]:
-    if run.cell.registration:
-        _register(pickle.loads(run.cell.registration))
-    with Training(run.cell.config, run.seed, run.log) as training:
+    with run.cell.code.running(), Training(run.cell.config, run.seed, run.log) as training:
         checkpoint.restore(training)
         reported = time.monotonic() - TICK_SECONDS * checkpoint.is_untried
         for share in training.slices():
@@ -64,7 +60,7 @@ def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcom
 
 
 def _packages(cell: Cell) -> tuple[str, ...]:
-    torch = ("torch",) * (cell.config.learner == "torch")
+    torch = ("torch",) * cell.config.uses_torch
     gymnasium = ("gymnasium",) * cell.config.env.uses_gymnasium
     return ("replay-study", "numba", "llvmlite", "numpy", *torch, *gymnasium, *cell.packages)
 
@@ -72,9 +68,3 @@ def _packages(cell: Cell) -> tuple[str, ...]:
 @cache
 def _versions(packages: tuple[str, ...]) -> str:
     return json.dumps(installed_versions(packages))
-
-
-def _register(spec: Any) -> None:
-    import gymnasium
-
-    gymnasium.registry[spec.id] = spec

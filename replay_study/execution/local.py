@@ -91,8 +91,10 @@ def _signals_held() -> Iterator[None]:
 
 def _suits_this_process(backlog: Backlog, workers: int) -> bool:
     """It starts sooner and can be debugged, but a user's code must not crash other runs."""
-    if any(entry.cell.source for entry in backlog.plan.entries):
-        return len(backlog) == 1 and not backlog.plan.may_be_stale
+    if backlog.plan.needs_workers:
+        return False
+    if any(entry.cell.code.modules for entry in backlog.plan.entries):
+        return len(backlog) == 1
     return min(workers, len(backlog)) == 1
 
 

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
@@ -40,17 +38,6 @@ def cpu_features() -> set[str]:
     """The instruction sets that Numba compiles for, such as `avx2`."""
     _, _, features = cpu_target.target_context.codegen().magic_tuple()
     return {feature[1:] for feature in features.split(",") if feature.startswith("+")}
-
-
-def numba_generators() -> dict[str, tuple[Any, ...]]:
-    """How to get, set and seed what `random` and `np.random` draw from in compiled code."""
-    helpers = import_module("numba._helperlib")
-    operations = helpers.rnd_get_state, helpers.rnd_set_state, helpers.rnd_seed
-    states = {
-        "numba random": helpers.rnd_get_py_state_ptr(),
-        "numba numpy": helpers.rnd_get_np_state_ptr(),
-    }
-    return {name: tuple(partial(f, state) for f in operations) for name, state in states.items()}
 
 
 def compile_function(function: Any, signature: Any, label: str) -> MachineCode:

@@ -176,6 +176,8 @@ class _Methods(dict[Any, MachineCode]):
 
     def __init__(self, cls: Any, constants: Constants) -> None:
         self.cls, self.constants = cls, constants
+        self.kept: list[Any] = []
+        """The functions whose addresses are in the slots."""
 
     def __missing__(self, method: Any) -> MachineCode:
         name = method.__name__
@@ -201,6 +203,7 @@ def _link(cls: Any, constants: Constants) -> tuple[_Methods, Any]:
                 machine = code[method]
             else:
                 machine = _compile_bridge(member.slot, member.kind)
+            code.kept.append(method)
             blank[member.slot : member.slot + 2] = machine.address, id(method)
     return code, blank
 

@@ -18,7 +18,7 @@ class Backlog:
     def __init__(self, plan: Plan, stored: Mapping[str, str]) -> None:
         """`stored` gives the `log` column of each run that has a result."""
         self.plan = plan
-        self._sources: tuple[str, ...] = ()
+        self._sources = plan.metric_sources
         self.outputs = outputs_text(plan.command.log, self._sources)
         is_served = cache(partial(serves, self.outputs))
         self.cells: dict[str, Cell] = {}

@@ -1,6 +1,5 @@
 """Validate every run of a command, and lay out the work."""
 
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from replay_study.config.grid import MAX_CONFIGS, Block, base_block, blocks
 from replay_study.config.keys import Tree, get, spell
 from replay_study.config.overrides import MAX_RUNS, Axis
 from replay_study.config.schema import Section
-from replay_study.config.validate import replace, validate_command, validate_run
+from replay_study.config.validate import validate_command, validate_run
 from replay_study.messages.errors import UsageError
 from replay_study.planning.cost import Cost, estimate
 from replay_study.planning.identity import config_id
@@ -21,7 +20,6 @@ from replay_study.planning.machine import memory_limit
 from replay_study.planning.naming import study_path
 from replay_study.planning.preflight import Preflight
 from replay_study.training.records import Cell
-from replay_study.usercode.sources import user_sources
 
 MAX_RUN_MEMORY = 256 * 2**30
 
@@ -33,6 +31,8 @@ class Entry(NamedTuple):
     """Of one run."""
     arm: str | None = None
     environment: str | None = None
+    torch_reason: str | None = None
+    """Why a user's module is not on the fused learner."""
 
 
 @dataclass
@@ -42,10 +42,9 @@ class Plan:
     base: Tree
     """The config with no swept key set: the default baseline."""
     entries: list[Entry]
-    modules: set[str]
-    """Those of the classes that its configs name."""
-    may_be_stale: bool
-    """A user's module was imported earlier, and so may have been edited since."""
+    metric_sources: tuple[str, ...]
+    needs_workers: bool
+    """This process may hold other code than was hashed, so it must not train."""
 
     @property
     def runs(self) -> int:
@@ -62,12 +61,10 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
     _refuse_size("runs", sum(sizes), MAX_RUNS)
     command = _shared_command(commands)
 
-    imported = set(sys.modules)
     is_local = command.executor.name == "local"
-    preflight = Preflight(is_local)
+    preflight = Preflight(command.log, is_local)
     most_memory = min(MAX_RUN_MEMORY, int(memory_limit())) if is_local else MAX_RUN_MEMORY
     entries: dict[str, Entry] = {}
-    modules: set[str] = set()
     for block, block_seeds in zip(grid, seeds, strict=True):
         for tree in block.trees():
             used = usage.clear_unused(tree, block.given)
@@ -75,23 +72,22 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
                 _shared_command([command, validate_command(used)])
             config = validate_run(used)
             found = preflight.check(config)
-            modules.update(found.modules)
-            if config.env.max_episode_steps is None:
-                config = replace(config, "env.max_episode_steps", found.episode_cap)
-            config = replace(config, "learner", found.network.learner)
-            cell = Cell(config_id(config, found.source), config, found.source, found.registration)
+            config = found.settle(config)
+            identity = config_id(config, found.source), config, found.source
+            cell = Cell(*identity, found.code, found.packages, found.repeatable)
             cost = estimate(config, command.log, found)
             if cost.memory > most_memory:
                 raise UsageError(_too_large(tree, cost, most_memory))
-            entry = Entry(cell, block_seeds, cost, block.arm, block.environment)
+            reason = found.network.reason if config.agent.network else None
+            entry = Entry(cell, block_seeds, cost, block.arm, block.environment, reason)
             entries[cell.id] = _joined(entries[cell.id], entry) if cell.id in entries else entry
     usage.refuse_ignored()
     if command.rounds and len(entries) == 1:
         raise UsageError("rounds: one configuration has nothing to be compared with; use seeds=")
     path = study_path(command, composer, axes)
-    may_be_stale = not imported.isdisjoint(user_sources(*modules))
     base = base_tree(composer, axes)
-    return Plan(command, path, base, list(entries.values()), modules, may_be_stale)
+    sources, needs_workers = preflight.metric_sources(), preflight.gatherer.needs_workers
+    return Plan(command, path, base, list(entries.values()), sources, needs_workers)
 
 
 def base_tree(composer: Composer, axes: list[Axis]) -> Tree:

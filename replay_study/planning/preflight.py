@@ -1,101 +1,150 @@
-"""Build what a config names, once, so that a bad name or argument is found before any run."""
+"""Try what a config names, once, so that a fault is found before any run starts."""
 
-import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from importlib import import_module
 from typing import NamedTuple
 
-from replay_study.config.schema import RunConfig
+from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
-from replay_study.messages.errors import ContractError, UsageError
-from replay_study.planning.rehearsal import Sketch, sketch, sketch_key
+from replay_study.messages.errors import UsageError
+from replay_study.planning.hints import hinting
+from replay_study.planning.identity import leads_in, open_settings
+from replay_study.planning.rehearsal import Sketch, rehearse, sketch, sketch_key
+from replay_study.planning.trial import Trial, try_environment
 from replay_study.training.buffer import Buffer
 from replay_study.training.encoding import Encoding
-from replay_study.training.environments import make_environment
-from replay_study.training.randomness import Random
+from replay_study.training.environments import Environment
+from replay_study.training.environments.lifetime import open_environment
 from replay_study.training.replay import make_replay_rule
-from replay_study.usercode.sources import source_digest
+from replay_study.usercode.blame import blame
+from replay_study.usercode.code import Code
+from replay_study.usercode.gathering import Gatherer, Leads
+from replay_study.usercode.objects import find_spec, spec_parts, texts_in
+from replay_study.usercode.sources import named_modules
+
+_MOST_BUFFER_BYTES = 2**28
 
 
 class Findings(NamedTuple):
-    observation_size: int
     observation_bytes: int
     actions: int
     episode_cap: int
     network: Sketch
-    modules: tuple[str, ...]
-    """Where the classes that the config names are defined."""
+    repeatable: bool
     source: str
-    registration: bytes | None
+    code: Code
+    packages: tuple[str, ...]
+
+    def settle(self, config: RunConfig) -> RunConfig:
+        return _settled(config, self.episode_cap, self.network)
+
+
+class _Tried(NamedTuple):
+    env: Trial
+    episode_cap: int
+    network: Sketch
+    repeatable: bool
+    leads: Leads
+    """With what came to light."""
 
 
 class Preflight:
-    def __init__(self, is_local: bool) -> None:
-        self._is_local = is_local
+    def __init__(self, log: LogConfig, is_local: bool) -> None:
+        self._log, self._is_local = log, is_local
         self._found: dict[str, Findings] = {}
+        self._trials: dict[str, Trial] = {}
+        self.gatherer = Gatherer()
 
     def check(self, config: RunConfig) -> Findings:
-        agent, replay = config.agent, config.replay
-        named = [vars(config.env), agent.network, agent.kwargs, replay.name, replay.kwargs]
-        key = repr([*named, sketch_key(config)])
+        key = repr((open_settings(config), config.env.max_episode_steps, sketch_key(config)))
         if key not in self._found:
-            self._found[key] = self._build(config)
+            self._found[key] = self._find(config)
         return self._found[key]
 
-    def _build(self, config: RunConfig) -> Findings:
-        label = f"env.id={config.env.id}" if config.env.id else f"env={config.env.name}"
-        with _blame(label):
-            env = make_environment(config, Random(0, "preflight"))
-        with closing(env):
-            cap = config.env.max_episode_steps or env.registered_limit
-            if cap is None:
+    def metric_sources(self) -> tuple[str, ...]:
+        """No log changes a run, so a metric's code tells its outputs apart, and not its id."""
+        return tuple(self.gatherer.gather(leads_in([(each,)])).digest for each in self._log.metrics)
+
+    def _find(self, config: RunConfig) -> Findings:
+        gatherer = self.gatherer
+        tried = self._try(config)
+        if touched := gatherer.changed():  # An output changes again, and an edited input does not.
+            self._trials.clear()
+            tried = self._try(config)
+            gatherer.mark_outputs(touched & gatherer.changed())
+        env, cap, network, repeatable, leads = tried
+        with blame(_label(leads)):
+            own, whole = gatherer.gather(leads), gatherer.gather(self._with_metrics(leads))
+        sizes = env.observations[0].nbytes, env.actions, cap
+        return Findings(*sizes, network, repeatable, own.digest, whole.code, whole.packages)
+
+    def _try(self, config: RunConfig) -> _Tried:
+        leads = leads_in(open_settings(config), config.env.id)
+        whole = self._with_metrics(leads)
+        self.gatherer.watch(whole.arguments)
+        with blame(_label(whole)), self.gatherer.trying(whole) as imported:
+            with blame(_env_label(config)), hinting(config.env):
+                arguments = [*leads.arguments, *_registered_texts(config.env.id)]
+                self.gatherer.watch(arguments)
+                if (key := repr(config.env)) not in self._trials:
+                    trial = try_environment(config, bool(self._log.evaluate_every))
+                    self._trials[key] = trial._replace(modules=[*trial.modules, *imported])
+            env = self._trials[key]
+            if (cap := config.env.max_episode_steps or env.registered_limit) is None:
+                label = _env_label(config)
                 raise UsageError(f"{label}: its episodes have no limit; set env.max_episode_steps")
-            network = sketch(config, env)
-        small = replace(config, "replay.capacity", 1)
-        with _blame(f"replay={config.replay.name}"):
-            make_replay_rule(small, Buffer(small, Encoding(env.observation)), env.random)
-        names = [config.env.name, config.env.id, config.replay.name]
-        names += [config.agent.network, config.optimizer.id]
-        names += [wrapper.name for wrapper in config.env.wrappers]
-        modules = {name.partition(":")[0] for name in names if name and ":" in name}
-        modules = {*modules, *env.modules()}
-        if "__main__" in modules:
-            raise UsageError(f"{label}: workers cannot import a script's classes; use a module")
-        source, registration = source_digest(*modules), None
-        if config.env.id and ":" not in config.env.id:
-            registration, source = _registration(config.env.id, source)
-        return Findings(
-            env.observation.size,
-            env.observation.nbytes,
-            env.actions,
-            cap,
-            network,
-            tuple(sorted(modules)),
-            source,
-            registration,
+            modules, repeatable = env.modules, env.repeatable
+            if config.agent.network:
+                from replay_study.planning.network_trial import try_network
+
+                with blame(f"agent.network={config.agent.network}"):
+                    module = try_network(config.agent, env)
+                modules, repeatable = [*modules, *module.modules], repeatable and module.repeatable
+            with open_environment(config, 0) as opened:
+                network = sketch(config, opened)
+                config = _settled(config, cap, network)
+                _build_replay_rule(config, opened)
+            rehearse(config, self._log, self._is_local)
+        leads = leads._replace(arguments=arguments, modules={*modules, *imported})
+        return _Tried(env, cap, network, repeatable, leads)
+
+    def _with_metrics(self, leads: Leads) -> Leads:
+        more = leads_in([self._log.metrics])
+        return leads._replace(
+            names=leads.names + more.names, arguments=leads.arguments + more.arguments
         )
 
 
-def _registration(env_id: str, source: str) -> tuple[bytes | None, str]:
-    """The caller may have registered it, so its arguments count as source, and workers need it."""
-    import cloudpickle
-    import gymnasium
-
-    spec = gymnasium.registry.get(env_id)
-    if spec is None:  # An id without its version, which Gymnasium resolves alike everywhere.
-        return None, source
-    arguments = f"{zlib.crc32(repr(spec.kwargs).encode()):08x}" if spec.kwargs else ""
-    return cloudpickle.dumps(spec), source + arguments
+def _settled(config: RunConfig, episode_cap: int, network: Sketch) -> RunConfig:
+    if config.env.max_episode_steps is None:
+        config = replace(config, "env.max_episode_steps", episode_cap)
+    is_settled = config.learner == network.learner
+    return config if is_settled else replace(config, "learner", network.learner)
 
 
-@contextmanager
-def _blame(label: str) -> Iterator[None]:
-    try:
-        yield
-    except ContractError as error:
-        raise UsageError(f"{label}: {error}") from None
-    except UsageError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:400]
-        raise UsageError(f"{label}: {type(error).__name__}: {cause}") from error
+def _build_replay_rule(config: RunConfig, env: Environment) -> None:
+    """With its real capacity, unless that is so large that the plan may yet refuse it."""
+    if ":" in config.replay.name:
+        most = max(_MOST_BUFFER_BYTES // (env.observation.nbytes + 16), 1)
+        config = replace(config, "replay.capacity", min(config.replay.capacity, most))
+        with blame(f"replay.name={config.replay.name}"):
+            make_replay_rule(config, Buffer(config, Encoding(env.observation)), env.random)
+
+
+def _registered_texts(env_id: str | None) -> list[str]:
+    """The entry point and the arguments that a module has registered for this id."""
+    for module in named_modules([env_id or ""]):
+        import_module(module)
+    spec = env_id and find_spec(env_id)
+    return list(texts_in(spec_parts(spec))) if spec else []
+
+
+def _env_label(config: RunConfig) -> str:
+    env = config.env
+    label = f"env.id={env.id}" if env.id else f"env={env.name}"
+    wrappers = ",".join(wrapper.name for wrapper in env.wrappers)
+    return f"{label} env.wrappers=[{wrappers}]" if wrappers else label
+
+
+def _label(leads: Leads) -> str:
+    own = (name for name in leads.names if ":" in name or name == leads.env_id)
+    return ", ".join(own) or "config"

@@ -7,11 +7,11 @@ from replay_study.config.validate import needs_torch, replace
 from replay_study.messages.errors import UsageError
 from replay_study.training.blueprint import Blueprint
 from replay_study.training.environments import Environment
-from replay_study.training.generators import seeded_generators
 from replay_study.training.randomness import Random
 from replay_study.training.series import DIAGNOSTICS
 from replay_study.training.train import Training
 from replay_study.usercode.blame import blame
+from replay_study.usercode.generators import seeded_generators
 
 _STEPS, _MOST_ROWS, _MOST_UNITS = 3, 256, 16
 _NETWORK_KEYS = "conv", "hidden", "activation", "norm", "dueling", "network", "kwargs", "atoms"
@@ -77,6 +77,8 @@ def rehearse(config: RunConfig, log: LogConfig, is_local: bool) -> None:
         "replay.batch_size": min(config.replay.batch_size, _MOST_ROWS),
         "replay.batch_growth": 1.0,
     }
+    if ":" in config.replay.name:  # A user's rule may count on a buffer that has warmed up.
+        brief |= {"replay.name": "uniform", "replay.kwargs": {}}
     for key, value in brief.items():
         config = replace(config, key, value)
     logs = LogConfig(diagnostics_every=log.diagnostics_every and _STEPS, metrics=log.metrics)

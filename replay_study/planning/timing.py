@@ -11,6 +11,7 @@ from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
 from replay_study.planning.backlog import Backlog
 from replay_study.training.train import Training
+from replay_study.usercode.code import Code
 
 SAMPLE_SECONDS = 0.02
 _LONGEST_SAMPLE_SECONDS = 2.0
@@ -32,7 +33,7 @@ def measure(backlog: Backlog, patience: float) -> None:
             config, guess = middling.config, backlog.costs[middling.id]
             if backlog.plan.command.executor.name != "local":  # This machine may have no GPU.
                 config = replace(config, "device", "cpu")
-            step, update = _time(config) or (guess.step, guess.update)
+            step, update = _time(config, middling.code) or (guess.step, guess.update)
             factors = step / guess.step, update / guess.update
             largest = max(largest[0], factors[0]), max(largest[1], factors[1])
         for cell in cells:
@@ -52,7 +53,7 @@ def _kind(section: BaseModel) -> Hashable:
     )
 
 
-def _time(config: RunConfig) -> tuple[float, float] | None:
+def _time(config: RunConfig, code: Code) -> tuple[float, float] | None:
     """The seconds of a step and of an update, or None if the trial fails or diverges."""
     trial = config.model_copy(update={"steps": 10**9, "episodes": None, "tau": 1.0})
     trial = replace(trial, "replay.capacity", config.most_transitions)
@@ -60,7 +61,7 @@ def _time(config: RunConfig) -> tuple[float, float] | None:
     trial = replace(trial, "optimizer.lr", min(config.optimizer.lr, 1e-3))
     trial = replace(trial, "agent.epsilon.start", config.agent.epsilon.end)
     try:
-        with Training(trial, 0, LogConfig()) as training:
+        with code.running(), Training(trial, 0, LogConfig()) as training:
             loop, agent = training.loop, training.agent
             training.advance(2)  # The first step and the first update are slow, in torch above all.
             step, _ = _sample(training, lambda: loop.step, _WARM_UP_STEPS // 2)

@@ -12,8 +12,8 @@ from replay_study.networks.description import Description, Parameters, Stage
 from replay_study.networks.initial import draw_weights
 from replay_study.training.encoding import Encoding
 from replay_study.training.environments import Environment
-from replay_study.training.generators import seeded_generators
 from replay_study.training.randomness import Random
+from replay_study.usercode.generators import seeded_generators
 
 if TYPE_CHECKING:
     from torch import nn

@@ -18,8 +18,8 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from replay_study.jit import Struct
-from replay_study.training.generators import generator_states, restore_generators
 from replay_study.training.train import Training
+from replay_study.usercode.generators import generator_states, restore_generators
 
 Block = NDArray[np.uint8]
 _ALIGNMENT = 64

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from replay_study.config.schema import LogConfig, RunConfig
+from replay_study.usercode.code import NO_CODE, Code
 
 NUMERICS_VERSION = 1
 """Part of every run's identity. Raise it with any change that alters a result, however little."""
@@ -19,9 +20,9 @@ class Cell(NamedTuple):
     id: str
     config: RunConfig
     source: str
-    """A hash of the user's own modules that the config names, if any."""
-    registration: bytes | None = None
-    """A pickled Gymnasium spec, for a worker in which the environment is not registered."""
+    """A hash of the user's code, data and packages that the config leads to, if any."""
+    code: Code = NO_CODE
+    """Those themselves, and the log's metrics."""
     packages: tuple[str, ...] = ()
     """The installed distributions that supply the user's parts, or that their code imports."""
     repeatable: bool = True

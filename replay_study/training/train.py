@@ -17,13 +17,13 @@ from replay_study.training.diagnostics import diagnose
 from replay_study.training.environments.lifetime import open_environment
 from replay_study.training.evaluation import Evaluation
 from replay_study.training.fused.learner import FusedLearner
-from replay_study.training.generators import seeded_generators
 from replay_study.training.learner import Learner
 from replay_study.training.loop import Loop
 from replay_study.training.performance import mean_performance
 from replay_study.training.plasticity import Redo
 from replay_study.training.randomness import Random
 from replay_study.training.records import Outcome
+from replay_study.usercode.generators import seeded_generators
 
 SLICE_SECONDS = 0.05
 """Compiled code is deaf to Ctrl-C, so it hands back about this often."""

@@ -7,6 +7,7 @@ import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from opcode import opmap
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -74,8 +75,10 @@ class Fingerprint:
         return self._of_instance(value)
 
     def _of_function(self, function: FunctionType) -> tuple[Any, ...]:
-        names = sorted(set(_names(function.__code__)))
-        used = self._shared({name: function.__globals__.get(name) for name in names})
+        codes = list(_nested(function.__code__))
+        names = sorted({name for code in codes for name in code.co_names})
+        read = sorted({name for code in codes for name in _globals_read(code)})
+        used = self._shared({name: function.__globals__.get(name) for name in read})
         cells = [_contents(cell) for cell in function.__closure__ or ()]
         modules = [part for part in (*used.values(), *cells) if isinstance(part, ModuleType)]
         for module in modules:  # The list grows, for `package.module.NAME`.
@@ -126,11 +129,22 @@ class Fingerprint:
 _METHOD_KINDS = (staticmethod, classmethod)
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _nested(constant)
+
+
+def _globals_read(code: CodeType) -> Iterator[str]:
+    """`dis` would do, but it would slow every start."""
+    high = 0
+    for operation, low in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        if operation == opmap["LOAD_GLOBAL"]:
+            yield code.co_names[(high | low) >> 1]
+        elif operation == opmap["LOAD_NAME"]:
+            yield code.co_names[high | low]
+        high = (high | low) << 8 if operation == opmap["EXTENDED_ARG"] else 0
 
 
 def _contents(cell: Any) -> Any:

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import traceback
 import uuid
 from pathlib import Path
 
@@ -35,14 +36,14 @@ class Chain(gymnasium.Env):
 
 
 class Faulty(Chain):
-    """Fails in its chosen way for as long as a file named `broken` exists."""
+    """Fails in its chosen way for as long as a file named `broken` exists, but not in a trial."""
 
     def __init__(self, fault="none"):
         super().__init__()
         self.fault = fault
 
     def step(self, action):
-        if self.fault != "none" and Path("broken").exists():
+        if self.fault != "none" and Path("broken").exists() and "preflight" not in _callers():
             if self.fault == "crash":
                 os.kill(os.getpid(), signal.SIGKILL)
             raise RuntimeError("the motor burned out")
@@ -65,6 +66,10 @@ class Slow(Chain):
         if Path("slow").exists():
             time.sleep(self.seconds)
         return super().step(action)
+
+
+def _callers():
+    return {Path(frame.filename).stem for frame in traceback.extract_stack()}
 
 
 class Spaces(gymnasium.Env):

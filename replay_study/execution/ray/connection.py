@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +12,6 @@ from replay_study.execution.ray.instance import start_instance
 from replay_study.execution.variables import ONE_THREAD
 from replay_study.messages.errors import UsageError
 from replay_study.planning.plan import Plan
-from replay_study.usercode.sources import user_sources
 
 
 @contextmanager
@@ -41,7 +39,8 @@ def connected(plan: Plan, workers: int) -> Iterator[bool]:
 
 
 def _code_to_ship(plan: Plan) -> list[str]:
-    """This package and the user's modules, so that every node runs the very same code."""
-    names = {name.partition(".")[0] for name in (str(__package__), *user_sources(*plan.modules))}
-    modules = map(import_module, sorted(names))
-    return [str(Path(next(iter(getattr(m, "__path__", [m.__file__]))))) for m in modules]
+    """This package, and the files beside the user's source, which each run carries itself."""
+    codes = {id(entry.cell.code): entry.cell.code for entry in plan.entries}.values()
+    tops = [module for code in codes for name, module in code.modules.items() if "." not in name]
+    places = {str(module.folders[0] if module.folders else module.file) for module in tops}
+    return [str(Path(__file__).parents[2]), *sorted(places)]

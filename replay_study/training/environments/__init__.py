@@ -78,9 +78,15 @@ class Environment(Struct):
     def freeze_statistics(self) -> None:
         """Stop learning from what is seen, as a normalising wrapper does."""
 
+    def refuse_non_finite(self, reward: float = 0.0) -> None:
+        """What `checked_step` checks, for a caller in Python."""
+        self.refused_reward = 0.0 if abs(reward) <= _LARGEST else reward
+        if self.refused_reward != 0 or not np.isfinite(self.observation).all():
+            raise NotFiniteError
+
     def locate(self, fault: ContractError, place: str) -> ContractError:
         """The error to raise for a fault that arose at, say, `step 12`."""
-        if not isinstance(fault, _NotFiniteError):
+        if not isinstance(fault, NotFiniteError):
             return ContractError(f"at {place}, {fault}")
         if self.refused_reward != 0:
             return ContractError(f"at {place}, the reward is {self.refused_reward}")
@@ -91,13 +97,13 @@ class Environment(Struct):
 
     def modules(self) -> list[str]:
         """Where the dynamics are defined. A user's own source is part of a run's identity."""
-        return [type(self).__module__]
+        return [cls.__module__ for cls in type(self).__mro__]
 
     def close(self) -> None:
         """Free what the environment holds outside Python."""
 
 
-class _NotFiniteError(ContractError):
+class NotFiniteError(ContractError):
     """Compiled code cannot write a message, so `Environment.locate` does."""
 
 
@@ -123,7 +129,7 @@ def _check(env: Environment, reward: float) -> None:
         is_finite &= abs(observation[i]) <= np.float32(_LARGEST)
     if not (is_reward_finite and is_finite):
         env.refused_reward = 0.0 if is_reward_finite else reward
-        raise _NotFiniteError
+        raise NotFiniteError
 
 
 def make_environment(config: RunConfig, random: Random) -> Environment:

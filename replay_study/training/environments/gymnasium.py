@@ -78,7 +78,7 @@ class Adapter(Environment):
                 layer.update_running_mean = False
 
     def modules(self) -> list[str]:
-        return [type(layer).__module__ for layer in self.layers]
+        return [cls.__module__ for layer in self.layers for cls in type(layer).__mro__]
 
     def close(self) -> None:
         self.env.close()

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 
 from replay_study.config.schema import RunConfig
 from replay_study.training.environments import Environment, make_environment
-from replay_study.training.generators import seed_generators, seeded_generators
 from replay_study.training.randomness import Random
+from replay_study.usercode.generators import seed_generators, seeded_generators
 
 
 @contextmanager
