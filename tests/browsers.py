@@ -10,9 +10,25 @@ from types import SimpleNamespace
 
 import pytest
 
+_CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
 _FIREFOX_SETTINGS = {
     "marionette.port": 0,  # Any free one, which it writes into the profile.
     "network.dns.disabled": True,
+    "network.proxy.type": 0,  # A proxy would look names up for it.
+    "network.trr.mode": 5,
+    "app.normandy.enabled": False,
+    "app.update.disabledForTesting": True,
+    "extensions.update.enabled": False,
+    "media.gmp-manager.updateEnabled": False,
+    "browser.safebrowsing.downloads.enabled": False,
+    "browser.safebrowsing.malware.enabled": False,
+    "browser.safebrowsing.phishing.enabled": False,
+    "datareporting.healthreport.uploadEnabled": False,
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
     "datareporting.policy.dataSubmissionEnabled": False,
@@ -38,8 +54,8 @@ def _program(name):
 @contextmanager
 def chromium(downloads):
     with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        page = driver.chromium.launch(executable_path=_program("chromium"), args=quiet).new_page()
+        program = _program("chromium")
+        page = driver.chromium.launch(executable_path=program, args=_CHROMIUM_FLAGS).new_page()
         surprises = []
         page.on("request", lambda sent: sent.url.startswith("http") and surprises.append(sent))
         for event in ("pageerror", "dialog"):
