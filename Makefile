@@ -7,8 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE # pip compiles nothing here, so each first impo
 .PHONY: run figures test lint bench papers install install-all
 
 run: install
-	$(BIN)/python -m replay_study tau=1,2,4,8,16,32 'seed=range(30)' -m
-	$(BIN)/python -m replay_study.figures multirun/tau
+	$(BIN)/python -m replay_study tau=1,2,4,8,16,32 'seed=range(30)' draw=true -m
 
 figures: install
 	$(BIN)/python -m replay_study.figures $${STUDY:+"$$STUDY"} $(ARGS)

@@ -28,7 +28,15 @@ def run(arguments: str | Sequence[str] = ()) -> "Study":
     from replay_study.command.arguments import run_command
     from replay_study.store.study import open_study
 
-    path, _ = run_command(shlex.split(arguments) if isinstance(arguments, str) else arguments)
+    path, _ = run_command(_split(arguments) if isinstance(arguments, str) else arguments)
     if path is None:
         raise UsageError("these arguments print something, and make no study")
     return open_study(path, may_be_absent=True)
+
+
+def _split(line: str) -> list[str]:
+    """As a POSIX shell does, except that on Windows a backslash is part of a path."""
+    words = shlex.shlex(line, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    words.escape = "\\" * (os.name != "nt")
+    return list(words)

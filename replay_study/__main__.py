@@ -3,6 +3,7 @@
 import gc
 import sys
 
+from replay_study.messages.console import escape_what_cannot_be_printed, say
 from replay_study.messages.errors import UsageError
 
 
@@ -12,15 +13,16 @@ def main() -> int:
 
         _, failed = run_command(sys.argv[1:])
     except UsageError as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         return 2
     except KeyboardInterrupt as stop:
-        print("\nStopped. Finished runs are stored; the same command goes on.", file=sys.stderr)
+        say("\nStopped. Finished runs are stored; the same command goes on.")
         return getattr(stop, "exit_status", 130)
     return int(failed > 0)
 
 
 if __name__ == "__main__":
+    escape_what_cannot_be_printed()
     gc.set_threshold(100_000)  # A large grid is many small objects and no garbage.
     exit_status = main()
     gc.freeze()  # Collecting Numba's objects on the way out takes most of a second.

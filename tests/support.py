@@ -1,13 +1,16 @@
 """Shortcuts that the tests share."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from replay_study.config.compose import Composer
 from replay_study.planning.plan import make_plan
@@ -74,3 +77,20 @@ def assert_same_results(study, expected):
     pair = [each.runs.drop(columns=clock) for each in (study, expected)]
     pd.testing.assert_frame_equal(*pair, check_exact=True)
     pd.testing.assert_frame_equal(study.episodes, expected.episodes, check_exact=True)
+
+
+@contextmanager
+def small_disk(folder):
+    folder.mkdir(parents=True)
+    mount = ["mount", "-t", "tmpfs", "-o", "size=2m", "none", folder]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount a file system")
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def fill(folder, leaving):
+    (folder / "filler").unlink(missing_ok=True)
+    (folder / "filler").write_bytes(bytes(shutil.disk_usage(folder).free - leaving))

@@ -1,7 +1,6 @@
 """A run that is killed goes on from its checkpoint, to the bits of an undisturbed one."""
 
 import os
-import resource
 import signal
 from contextlib import closing
 from importlib.util import find_spec
@@ -11,7 +10,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from support import assert_same_results, command, plan_of, start, trained, wait_until
+from support import (
+    assert_same_results,
+    command,
+    fill,
+    plan_of,
+    small_disk,
+    start,
+    trained,
+    wait_until,
+)
 
 import replay_study
 from replay_study.execution import attempt, checkpoints
@@ -58,7 +66,7 @@ def test_runs_of_every_kind_are_killed_at_random_moments(tmp_path):
     assert command(tmp_path, *grid, "study=s", module="killer") == ""
     assert len(checkpointed_runs(STUDY)) == len(KINDS)
     assert "starts again" not in command(tmp_path, *grid, "study=s", "--config-dir=conf")
-    assert checkpointed_runs(STUDY) == []
+    assert list((STUDY / "checkpoints").iterdir()) == []
 
     study, expected = replay_study.load(STUDY), replay_study.run([*grid, "--config-dir=conf"])
     assert set(study.runs["status"]) == {"completed"}
@@ -148,16 +156,14 @@ def test_an_environment_that_cannot_be_saved_means_a_new_start(eager, capsys, en
     assert capsys.readouterr().err.count("cannot be saved") == 1
 
 
-def test_a_checkpoint_that_does_not_fit_leaves_the_one_before(eager, capsys):
-    path = stop_half_way(SHORT)
-    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
-    try:
+def test_a_really_full_disk_leaves_the_checkpoint_before(eager, capsys):
+    with small_disk(STUDY):
+        path = stop_half_way(SHORT)
+        before = path.read_bytes()
+        fill(STUDY, leaving=8192)
         assert finish(SHORT) > 0.5
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "A checkpoint was not written" in capsys.readouterr().err
-    assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
+        assert "A checkpoint was not written" in capsys.readouterr().err
+        assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
 
 
 def test_a_command_clears_the_checkpoints_that_no_run_awaits(eager):

@@ -5,15 +5,13 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import ROOT, assert_same_results, command
+from support import ROOT, assert_same_results, command, fill, small_disk
 from synthetic import planted
 
 import replay_study
@@ -150,23 +148,6 @@ def test_a_kill_at_any_moment_loses_nothing(studies, line, taus):
         main(line.split())
         assert (set(load().runs["tau"]), len(load().missing)) == (taus, 0)
     assert moment > 6
-
-
-@contextmanager
-def small_disk(folder):
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=2m", "none", folder]
-    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("needs the right to mount a file system")
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def fill(folder, leaving):
-    (folder / "filler").unlink(missing_ok=True)
-    (folder / "filler").write_bytes(bytes(shutil.disk_usage(folder).free - leaving))
 
 
 def test_a_really_full_disk_loses_nothing(original, capsys):

@@ -6,6 +6,7 @@ import os
 import re
 import resource
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import ENVIRONMENT, command
@@ -146,7 +147,8 @@ def test_the_default_path_needs_nothing_that_windows_lacks(tmp_path):
     """Our own modules are shown `os`, `signal` and `sys` as they are there. Libraries are not."""
     Path("sitecustomize.py").write_text(WITHOUT_POSIX)
     paths = os.pathsep.join([str(tmp_path), ENVIRONMENT["PYTHONPATH"]])
-    options = {"env": ENVIRONMENT | {"PYTHONPATH": paths}}
+    no_utf_8 = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    options = {"env": ENVIRONMENT | {"PYTHONPATH": paths} | no_utf_8}
     grid = [*GRID, "agent.hidden=[32,32]", "tau=0.5,1"]
     printed = command(tmp_path, *grid, "workers=2", "draw=true", **options)
     assert "Traceback" not in printed and Path("guarded").exists()
@@ -157,3 +159,9 @@ def test_the_default_path_needs_nothing_that_windows_lacks(tmp_path):
     command(tmp_path, "drop", study, "tau=1", module="replay_study.studies", **options)
     names = [path.name for path in Path("multirun").rglob("*")]
     assert not [name for name in names if re.search(r'[<>:"\\|?*]|[. ]$', name)]
+
+
+def test_a_windows_path_keeps_its_backslashes(monkeypatch):
+    monkeypatch.setattr(replay_study, "os", SimpleNamespace(name="nt"))
+    study = replay_study.run(r"store=a\b 'study=c d' steps=10")
+    assert study.path == Path(r"a\b", "c d").absolute()

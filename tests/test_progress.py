@@ -110,3 +110,10 @@ def test_a_first_report_is_begun_after_a_tenth_of_the_runs(monkeypatch):
     replay_study.run("steps=10 tau=1,2 seeds=20 workers=1 draw=true")
     assert stored[0] == [[1, 0], [1, 1], [2, 0], [2, 1]]
     assert list(map(len, stored)) == [4, 40]
+
+
+def test_a_report_that_cannot_be_drawn_is_an_error():
+    Path("multirun/s/report.html").mkdir(parents=True)
+    with pytest.raises(replay_study.UsageError, match="stored, but their report was not drawn"):
+        replay_study.run("steps=10 study=s draw=true")
+    assert len(replay_study.load("multirun/s").runs) == 1

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -21,10 +20,6 @@ from replay_study.store.labels import LABELS, telling_columns
 from replay_study.training.records import Run
 
 _MOST_ROWS, _MOST_VALUES = 40, 12
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 class Grid:

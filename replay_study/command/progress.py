@@ -6,8 +6,9 @@ from collections import defaultdict
 from typing import Any
 
 from replay_study.command.clock import Clock
-from replay_study.command.display import Grid, Scores, duration, say
+from replay_study.command.display import Grid, Scores, duration
 from replay_study.execution.events import Event, Progress
+from replay_study.messages.console import say
 from replay_study.messages.tables import align
 from replay_study.messages.wording import number
 from replay_study.planning.backlog import Backlog

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from replay_study.command.display import say
+from replay_study.messages.console import say
 from replay_study.messages.wording import count
 from replay_study.planning.plan import Plan
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 
-from replay_study.command.display import Grid, say, summarise
+from replay_study.command.display import Grid, summarise
 from replay_study.command.sweep import run_job, sweep
 from replay_study.config.compose import Composer
 from replay_study.config.grid import base_block, compose
@@ -17,6 +17,7 @@ from replay_study.config.overrides import Axis
 from replay_study.config.presets import PRESET_KEYS, parts
 from replay_study.config.validate import validate_command
 from replay_study.execution.interrupts import interruptible
+from replay_study.messages.console import say
 from replay_study.messages.errors import UsageError
 from replay_study.planning.naming import study_path
 from replay_study.planning.plan import base_tree, make_plan

@@ -3,12 +3,13 @@
 import math
 from contextlib import closing
 
-from replay_study.command.display import Grid, describe, duration, say, summarise
+from replay_study.command.display import Grid, describe, duration, summarise
 from replay_study.command.drawing import Drawing
 from replay_study.command.progress import LiveView
 from replay_study.command.rounds import rounds_of
 from replay_study.execution import check_installed, execute
 from replay_study.execution.interrupts import PATIENCE_SECONDS, interruptible
+from replay_study.messages.console import say
 from replay_study.messages.errors import UsageError
 from replay_study.messages.wording import count
 from replay_study.planning.backlog import Backlog
@@ -56,7 +57,8 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
                 if failed:  # A later round would be chosen without them.
                     break
         print(summarise(plan, grid))
-        drawing.finish()
+        if not (drawing.finish() or failed):
+            raise UsageError("draw=true: the runs are stored, but their report was not drawn")
     if failed:
         say(f"{count(failed, 'run')} failed; see study.runs.error. The same command retries.")
     return failed

@@ -10,6 +10,7 @@ from typing import Any
 
 from replay_study.config.compose import Composer
 from replay_study.figures.stamp import Stamp
+from replay_study.messages.console import escape_what_cannot_be_printed
 from replay_study.messages.errors import UsageError
 from replay_study.store.manifest import MANIFEST
 
@@ -163,6 +164,7 @@ def _export(path: Path, options: dict[str, Any], given: argparse.Namespace) -> N
 
 
 if __name__ == "__main__":
+    escape_what_cannot_be_printed()
     try:
         sys.exit(main())
     except KeyboardInterrupt:

@@ -19,7 +19,7 @@ class Stamp:
         shards = [(path.name, path.stat().st_size) for path in list_shards(study / "runs")]
         content = repr((options, shards)).encode() + b"".join(path.read_bytes() for path in inputs)
         self._digest = hashlib.sha256(content).hexdigest()
-        self._earlier = self._file.read_text().splitlines() if self._file.is_file() else []
+        self._earlier = self._file.read_text("utf-8").splitlines() if self._file.is_file() else []
 
     def is_current(self) -> bool:
         drawn = (self._study / name for name in self._earlier[1:])
@@ -32,4 +32,4 @@ class Stamp:
         for path in list(self._file.parent.rglob("*")):
             if path.relative_to(self._study).as_posix() in outdated:
                 path.unlink()
-        self._file.write_text("\n".join([self._digest, *names]))
+        self._file.write_text("\n".join([self._digest, *names]), "utf-8")

@@ -25,7 +25,8 @@ def checkpointed_runs(study: Path) -> list[str]:
 
 
 def discard_checkpoints(study: Path, is_spent: Callable[[str], bool]) -> None:
+    """Those too that a kill left half written."""
     with writing_to(study):
-        for run_id in checkpointed_runs(study):
-            if is_spent(run_id):
-                checkpoint_path(study, run_id).unlink(missing_ok=True)
+        for path in list(study.glob(f"{_FOLDER}/*{_SUFFIX}*")):
+            if is_spent(path.name.lstrip(".").partition(".")[0]):
+                path.unlink(missing_ok=True)

@@ -26,7 +26,8 @@ def writing_to(folder: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole and on the disk."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")  # pandas skips names with a dot.
+    # pandas skips names that begin with a dot.
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:16]}{PARTIAL}")
     with writing_to(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

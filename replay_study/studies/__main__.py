@@ -5,6 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
+from replay_study.messages.console import escape_what_cannot_be_printed, say
 from replay_study.messages.errors import UsageError
 
 
@@ -20,13 +21,13 @@ def main(arguments: list[str] | None = None) -> int:
     settings = vars(options)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: commands.say(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             return getattr(commands, f"{settings.pop('command')}_command")(**settings) or 0
     except (UsageError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         return 2
     except KeyboardInterrupt:
-        print("\nStopped. Nothing is lost; the same command finishes the job.", file=sys.stderr)
+        say("\nStopped. Nothing is lost; the same command finishes the job.")
         return 130
 
 
@@ -62,4 +63,5 @@ def _parser() -> argparse.ArgumentParser:
 
 
 if __name__ == "__main__":
+    escape_what_cannot_be_printed()
     sys.exit(main())

@@ -1,7 +1,6 @@
 """What each subcommand does and prints."""
 
 import shlex
-import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from rich.filesize import decimal
 
 from replay_study.config.compose import Composer
 from replay_study.config.keys import spell
+from replay_study.messages.console import say
 from replay_study.messages.errors import UsageError
 from replay_study.messages.tables import align
 from replay_study.messages.wording import count, number
@@ -22,10 +22,6 @@ from replay_study.store.transfer import drop_runs, merge_studies
 from replay_study.studies.selection import distinguishing, select
 
 _MOST_ROWS = 60
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def list_command(store: Path | None) -> None:
