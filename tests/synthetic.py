@@ -84,4 +84,4 @@ def prose(study):
     every = [*report.findings, *(one for section in report.sections for one in section.findings)]
     notes = [note for section in report.sections for note in section.notes]
     told = [f"{finding.lead} {finding.text}" for finding in every]
-    return " ".join([report.introduction, *told, *report.cautions, *notes])
+    return " ".join([report.introduction, *told, *report.cautions, *report.limits, *notes])

@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import replay_study
 from replay_study import UsageError, analysis
 from replay_study.analysis import Options, analyse, designs
 from replay_study.figures.publish import export_chart
+from replay_study.training.series import DIAGNOSTICS, EVALUATIONS
 
 FACTORIAL = "tau=1,4 optimizer.lr=1e-4,1e-3,1e-2 replay.batch_size=16,32,64 seeds=20"
 
@@ -276,6 +278,31 @@ def test_awkward_studies(overrides, options, expected):
     assert_counts_and_means_are_the_runs(study)
 
 
+@pytest.mark.parametrize("stream", range(10))
+@pytest.mark.filterwarnings("error")
+def test_a_ragged_study_gets_a_sound_report(stream):
+    """Two commands on random keys, with runs that are missing and runs that failed."""
+    rng = np.random.default_rng(stream)
+    sweeps = [
+        *("tau=1,4", "optimizer.lr=1e-3,1e-2", "env=acrobot,cart_pole", "steps=1000,2000"),
+        *("target=hard,soft", "agent.hidden=[8],[8,8]", "replay=uniform,prioritized"),
+    ]
+    for _ in range(2):
+        keys = " ".join(rng.choice(sweeps, rng.integers(1, 4), replace=False))
+        study = planted(
+            f"study=s {keys} seeds={rng.integers(2, 7)}",
+            skip=lambda config, seed: rng.random() < 0.2,
+            status=lambda config, seed: "failed" if rng.random() < 0.1 else "completed",
+        )
+    text = prose(study)
+    assert not re.search(r"\b(nan|inf|None)\b", text)
+    assert ("unfinished" in text, "failed" in text) == (
+        len(study.missing) > 0,
+        "failed" in set(study.runs["status"]),
+    )
+    assert_counts_and_means_are_the_runs(study)
+
+
 def assert_counts_and_means_are_the_runs(study):
     for design in designs(study):
         scores = study.runs.groupby("config_id")["performance"].agg(["count", "mean"])
@@ -289,12 +316,17 @@ def test_a_study_without_a_result_says_so():
         analyse(planted("seeds=2", status=lambda config, seed: "failed"))
 
 
-def test_diagnostics_are_drawn_when_they_were_logged():
-    study = replay_study.run(
-        "tau=1,2 steps=3000 seeds=2 workers=1 log.diagnostics_every=1000 log.evaluate_every=1500"
-    )
+def test_diagnostics_are_drawn_when_they_were_logged(monkeypatch):
+    Path("own_metric.py").write_text("def thousands(probe):\n    return probe.step / 1000\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    logs = "log.diagnostics_every=1000 log.evaluate_every=1500 log.metrics=[own_metric:thousands]"
+    study = replay_study.run(f"tau=1,2 steps=3000 seeds=2 workers=1 {logs}")
     drawn = charts(study)
-    assert {"td_loss", "mean_q", "dormant_share", "sample_age", "evaluation"} < set(drawn)
+    assert {name: drawn[name].y for name in DIAGNOSTICS} == {
+        name: diagnostic.label for name, diagnostic in DIAGNOSTICS.items()
+    }
+    assert [drawn[name].y for name in ("evaluation", "overestimation")] == [*EVALUATIONS.values()]
+    assert list(drawn["thousands"].table["thousands"]) == [1, 2, 3] * 2
     expected = study.select({"tau": 2}).diagnostics.groupby("step")["mean_q"].mean().dropna()
     np.testing.assert_allclose(drawn["mean_q"].table.query("tau == 2")["mean Q value"], expected)
 

@@ -23,6 +23,7 @@ ARMS = {
     },
     "sweeps": {"tau": ["tau=1,8"]},
 }
+THREE = "env=acrobot,cart_pole,mountain_car"
 
 
 def leads(study, **options):
@@ -188,6 +189,44 @@ def test_arms_and_environments_name_everything():
     assert leads(study, baseline={"arm": "huber"})[0].startswith(
         "Using plain in place of huber hurts"
     )
+
+
+def test_an_arm_may_sweep_a_key_of_its_own():
+    arms = {"plain": [], "three": ["agent.n_step=3"], "longer": ["agent.n_step=5,7"]}
+    gains = {1: 0, 3: 200, 5: 150, 7: -150}
+    study = planted(
+        "seeds=10", lambda c, noise: gains[c["agent.n_step"]] + noise, preset={"arms": arms}
+    )
+    assert leads(study) == [
+        "Using three in place of plain helps.",
+        "Using longer in place of plain helps or hurts, depending on n-step.",
+        "Raising n-step from 5 to 7 hurts.",
+    ]
+
+
+def test_a_key_that_the_baseline_lacks_is_measured_where_it_applies():
+    overrides = "replay=uniform,prioritized replay.alpha=0.4,0.8 seeds=10"
+    study = planted(overrides, lambda config, noise: 200 * (config["replay.alpha"] == 0.8) + noise)
+    assert leads(study)[-1] == "Raising replay.alpha from 0.4 to 0.8 helps."
+
+
+def test_a_dependence_is_measured_where_neither_side_is_clear():
+    luck = iter(np.tile(np.resize([100, -100], 10), 4))
+
+    def score(config, noise):
+        gain = next(luck) + (20 if config["optimizer.lr"] == 1e-2 else -20)
+        return gain * (config["tau"] == 8) + noise / 10
+
+    finding = analyse(planted("tau=1,8 optimizer.lr=1e-3,1e-2 seeds=10", score)).findings[0]
+    assert finding.lead == "The effect of raising τ from 1 to 8 depends on the learning rate."
+    assert numbers_after("The change is", finding.text) == pytest.approx([40] * 3, abs=0.3)
+    assert "with learning rate = 0.01 than with learning rate = 0.001" in finding.text
+
+
+def test_curves_that_need_many_panels_give_way_to_their_aggregate():
+    report = analyse(planted(f"{THREE} tau=1,4 optimizer.lr=1e-4,1e-3,1e-2 seeds=2"))
+    assert report.lead.name == "aggregate_curves"
+    assert "learning_curves" in report.charts
 
 
 def test_the_learner_is_not_the_treatment():

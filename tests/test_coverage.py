@@ -146,6 +146,7 @@ def test_aggregate_differences_and_the_price_are_covered(noise):
     studies = np.stack(environments(noise, 500, 5), axis=1)
     assert_rare([misses(aggregates.aggregate_differences(s, 0), 0).any() for s in studies])
     assert_rare([misses(aggregates.price_of_one_setting(s)[2], 0) for s in studies])
+    assert_rare([misses(aggregates.price_of_one_setting(s[..., :4])[2], 0) for s in studies])
 
 
 def test_variants_of_one_environment_are_not_counted_twice(noise):

@@ -158,6 +158,13 @@ def test_geometric_grids_get_log_axes(values, scale):
     assert draw(chart).figure.axes[0].get_xscale() == scale
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_log_axis_has_room_before_all_its_series_are_drawn():
+    chart = charts(planted("tau=1,4 steps=250000 seeds=4"))["compute"]
+    low, high = draw(chart).figure.axes[0].get_xlim()
+    assert low < 8e6 < 32e6 < high
+
+
 def test_a_tau_keeps_its_colour():
     few, many = (
         style.colours("tau", [3, 4]),
@@ -178,8 +185,9 @@ def test_keys_that_change_together_are_named_together():
     (legend,) = draw(by_name["sensitivity_optimizer.lr"]).figure.legends
     names = ["agent.loss = huber, target unit = update", "agent.loss = mse, target unit = step"]
     assert [text.get_text().strip() for text in legend.get_texts()] == names
-    titles = [axes.get_title() for axes in draw(by_name["curves_by_optimizer.lr"]).figure.axes]
-    assert [title.replace("\n", ", ") for title in titles] == [f"mountain_car, {n}" for n in names]
+    figure = draw(by_name["curves_by_optimizer.lr"]).figure
+    assert [axes.get_title().replace("\n", ", ") for axes in figure.axes] == names
+    assert figure.legends[0].get_title().get_text() == "mountain_car"
 
 
 @pytest.mark.parametrize("overrides", ["", "agent.reset.period=null,10 agent.hidden=[8],[8,8]"])

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Finding, Section, Table
+from replay_study.analysis.content import Chart, Finding, ReportSection, Table
 from replay_study.analysis.curves import part_means
+from replay_study.analysis.effects import describe_effects, effects_table
 from replay_study.analysis.names import ARM, key_name
 from replay_study.analysis.slices import MOST_LINES, Slice
 from replay_study.analysis.suite import Suite, normalised
@@ -95,9 +96,9 @@ def price_table(suite: Suite) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def across_section(suite: Suite) -> Section:
+def across_section(suite: Suite) -> ReportSection:
     sample, table = Sample(suite), aggregate(suite)
-    section = Section("Across environments", notes=[suite.describe_scale()])
+    section = ReportSection("Across environments", notes=[suite.describe_scale()])
     if not sample.is_whole or len(sample.rows) < max(len(d.grid.rows) for d in suite.designs):
         section.notes.append(
             f"These cover the {count(len(sample.rows), 'setting')} that every environment has, "
@@ -109,6 +110,8 @@ def across_section(suite: Suite) -> Section:
         f"together at 95%. Equivalent means within ±{number(suite.margin)}."
     )
     section.tables.append(Table("aggregate", caption, table))
+    if not (effects := effects_table(suite)).empty:
+        section.tables.append(Table("aggregate_effects", describe_effects(suite), effects))
     parts = [
         part._replace(rows=rows)
         for part in suite.slices
@@ -144,7 +147,7 @@ def _price_findings(prices: pd.DataFrame) -> Iterator[Finding]:
             text += "Tuning each environment alone gains nothing over it."
         else:
             gain = with_interval(row["price"], row["low"], row["high"])
-            text += f"On the other half, tuning each environment alone gains {gain} points."
+            text += f"On the other half, tuning each alone changes the score by {gain} points."
         yield Finding(text, is_fragile=row["fragile"])
 
 

@@ -33,17 +33,22 @@ def introduction(designs: list[Design], suite: Suite | None) -> str:
         "τ is the number of updates from replayed experience that the agent makes per step.",
         f"A run's score is {MEASURES[designs[0].options.score].meaning}, and higher is better.",
     ]
+    if ARM in levels:
+        sentences.insert(1, "An arm is one of the methods that it compares.")
     if suite:
         sentences.append(f"Across environments, scores are put on a scale of 0 to {TOP} points.")
     return " ".join([*sentences, "Brackets hold 95% intervals."])
 
 
 def answers(designs: list[Design], suite: Suite | None) -> list[Finding]:
-    """Across the environments where a key is swept on all of them, and else on each."""
-    findings = _effects(suite, suite.grid.factors, "") if suite else []
+    """Across the environments where a key can be measured on all of them, and else on each."""
+    across = find_effects(suite) if suite else []
+    told = list(dict.fromkeys(effect.contrast.key for effect in across))
+    findings = _effects(suite, across, told, "") if suite else []
     for design in designs:
-        own = [key for key in design.grid.factors if not (suite and key in suite.grid.factors)]
-        findings += _effects(design, own, f" on {design.name}" * (len(designs) > 1))
+        if own := [key for key in design.grid.factors if key not in told]:
+            place = f" on {design.name}" * (len(designs) > 1)
+            findings += _effects(design, find_effects(design), own, place)
     return [*findings, _baseline(designs)]
 
 
@@ -61,8 +66,10 @@ def _baseline(designs: list[Design]) -> Finding:
     return Finding(f"{subject} scores {listing(scores)}.", False, any(map(is_fragile, runs)))
 
 
-def _effects(scored: ScoredGrid, keys: list[str], place: str) -> list[Finding]:
-    effects, findings = find_effects(scored) if keys else [], []
+def _effects(
+    scored: ScoredGrid, effects: list[Effect], keys: list[str], place: str
+) -> list[Finding]:
+    findings = []
     for key in keys:
         own = [effect for effect in effects if effect.contrast.key == key]
         is_named = len(own) <= MOST_NAMED and not any(map(_direction, own))
@@ -78,7 +85,7 @@ def _effects(scored: ScoredGrid, keys: list[str], place: str) -> list[Finding]:
 
 
 def _direction(effect: Effect) -> int:
-    """1 if the value is a higher number than the baseline's, -1 if lower, and else 0."""
+    """1 if the value is a higher number than the one it replaces, -1 if lower, and else 0."""
     value, reference = effect.contrast.value, effect.contrast.reference
     is_numeric = type(value) in (int, float) and type(reference) in (int, float)
     return (1 if value > reference else -1) if is_numeric else 0
@@ -175,7 +182,7 @@ def _change(scored: ScoredGrid, effect: Effect) -> str:
 def _scope(scored: ScoredGrid, effect: Effect) -> str:
     """What was averaged over and what was held fixed, since an effect holds only there."""
     contrast, base = effect.contrast, scored.grid.configs[scored.grid.baseline]
-    averaged = [the_key(key) for key in contrast.averaged]
+    averaged = [the_key(key) + "s" * (key == ARM) for key in contrast.averaged]
     averaged += ["the environments"] * isinstance(scored, Suite)
     fixed = {key: value for key, value in contrast.fixed.items() if value is not None}
     own = {key: value for key, value in fixed.items() if len(fixed) < 3 or value != base[key]}
@@ -189,16 +196,23 @@ def _scope(scored: ScoredGrid, effect: Effect) -> str:
 
 
 def _dependence(scored: ScoredGrid, effect: Effect, dependence: Dependence) -> str:
-    on, highest, lowest, _ = dependence
+    on, highest, lowest, gap, _ = dependence
     designs = scored.designs if isinstance(scored, Suite) else []
     units = {design.name: design.scale.span / TOP for design in designs}
+    if not (_is_shown(highest) or _is_shown(lowest)):
+        high, low = (
+            f"on {case.value}" if on == ENVIRONMENT else f"with {setting_name(on, case.value)}"
+            for case in (highest, lowest)
+        )
+        size = with_interval(*gap) + _points(scored)
+        return f"the change is {size} more favourable {high} than {low}, though clear in neither"
     if on == ENVIRONMENT:
         cases = effect.cases[on] if len(units) <= MOST_ENVIRONMENTS else [highest, lowest]
         changes = [f"{_moves(case, scale=units[case.value])} on {case.value}" for case in cases]
         return f"by environment, the return {listing(changes)}"
     cases = sorted((highest, lowest), key=lambda case: not _is_shown(case))
     first, second = (f"with {setting_name(on, case.value)} it {_moves(case)}" for case in cases)
-    sentence = f"{first}, but {second}"
+    sentence = f"{first}, {'and' if highest.verdict == lowest.verdict else 'but'} {second}"
     if dependence.is_reversal and 0 < len(units) <= MOST_ENVIRONMENTS:
         returns = [
             f"{listing([_signed(case.by_environment[e] * unit) for case in cases])} on {name}"

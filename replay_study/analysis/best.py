@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Finding, Section, Table
+from replay_study.analysis.content import Finding, ReportSection, Table
 from replay_study.analysis.design import Design
 from replay_study.analysis.names import key_name
 from replay_study.messages.wording import count, listing, with_interval
@@ -50,10 +50,10 @@ def contenders(design: Design) -> pd.DataFrame:
     return table.set_axis(rows[kept]).sort_values("chance_of_best", ascending=False, kind="stable")
 
 
-def best_section(design: Design) -> Section | None:
+def best_section(design: Design) -> ReportSection | None:
     if len(design.grid.rows) < 2:
         return None
-    section, block = Section("The best configuration"), design.block(design.grid.rows)
+    section, block = ReportSection("The best configuration"), design.block(design.grid.rows)
     if block.seeds < FEWEST_SEEDS or len(block.rows) < 2:
         section.notes.append(f"Choosing and scoring apart needs {FEWEST_SEEDS} shared seeds.")
         return section

@@ -13,8 +13,8 @@ from replay_study.store.study import Study
 
 
 def cautions(study: Study, designs: list[Design]) -> list[str]:
-    scored = [design for design in designs if design.grid.rows]
-    return [*_missing(study), *_left_out(designs), *_tasks(designs), *_reliability(scored)]
+    """About the runs themselves. A complete, healthy study has none."""
+    return [*_missing(study), *_left_out(designs), *_tasks(designs)]
 
 
 def missing_table(study: Study) -> Table | None:
@@ -73,7 +73,8 @@ def _tasks(designs: list[Design]) -> Iterator[str]:
         )
 
 
-def _reliability(designs: list[Design]) -> Iterator[str]:
+def limits(designs: list[Design]) -> Iterator[str]:
+    """How far the intervals can be trusted."""
     counts = [n for design in designs for n in design.counts[design.grid.rows].tolist()]
     fewest, most = min(counts), max(counts)
     if most == 1:
@@ -90,7 +91,8 @@ def _reliability(designs: list[Design]) -> Iterator[str]:
     if fragile := sum(int(is_fragile(d.scores[d.grid.rows]).sum()) for d in designs):
         yield (
             f"For {fragile:,} of {count(len(counts), 'configuration')} the runs are too few, too "
-            "skewed or all alike, so their intervals are fragile: they may cover less than 95%."
+            "skewed or all alike, so their intervals are fragile: they may cover less than 95%. "
+            "More seeds are the usual cure."
         )
     yield (
         f"With {most} runs, a kind of failure that strikes up to {unseen_share(most):.0%} of runs "

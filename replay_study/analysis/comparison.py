@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Finding, Section, Table
+from replay_study.analysis.content import Chart, Finding, ReportSection, Table
 from replay_study.analysis.design import Design
 from replay_study.messages.wording import count, listing, number, with_interval
 from replay_study.statistics.comparisons import (
@@ -42,7 +42,7 @@ def compare(design: Design) -> pd.DataFrame:
     return table.set_axis(rows)
 
 
-def comparison_section(design: Design) -> Section | None:
+def comparison_section(design: Design) -> ReportSection | None:
     if len(design.grid.rows) < 2:
         return None
     table = compare(design)
@@ -53,7 +53,7 @@ def comparison_section(design: Design) -> Section | None:
     )
     ranked = table.sort_values("difference", ascending=False)
     shown = ranked if len(table) > MOST_BARS else table
-    section = Section("Against the baseline", tables=[Table("comparisons", caption, shown)])
+    section = ReportSection("Against the baseline", tables=[Table("comparisons", caption, shown)])
     bounded = ranked.dropna(subset="low")
     if bounded.empty:
         section.notes.append("No configuration shares two seeds with the baseline.")

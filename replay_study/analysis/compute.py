@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Section, Table
+from replay_study.analysis.content import Chart, ReportSection, Table
 from replay_study.analysis.design import Design
 from replay_study.analysis.names import ARM
 from replay_study.statistics.intervals import Array, is_fragile, mean_interval, moments
@@ -35,7 +35,7 @@ def frontier(design: Design) -> pd.DataFrame:
     return table.set_axis(rows).sort_values(COST, kind="stable")
 
 
-def compute_section(design: Design) -> Section | None:
+def compute_section(design: Design) -> ReportSection | None:
     table = frontier(design)
     table = table[table[COST] > 0]
     if table[COST].nunique() < 2:
@@ -51,7 +51,7 @@ def compute_section(design: Design) -> Section | None:
     chart = Chart("compute", "cloud", title, caption, shown, COST, "performance", hue)
     chart.y_label, chart.is_extra = design.measure, True
     efficient = table[table["efficient"]].drop(columns="efficient")
-    return Section(
+    return ReportSection(
         "Compute", charts=[chart], tables=[Table("frontier", "The efficient frontier.", efficient)]
     )
 

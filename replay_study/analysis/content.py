@@ -60,7 +60,7 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Section:
+class ReportSection:
     title: str
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -86,9 +86,11 @@ class Report:
     introduction: str
     findings: list[Finding]
     cautions: list[str]
+    """To be read before the findings."""
+    limits: list[str]
     lead: Chart
     """The figure that stands beside the findings."""
-    sections: list[Section]
+    sections: list[ReportSection]
     outlines: list[Outline]
     settings: dict[str, dict[str, Any]]
     """Under a heading each: what all runs share, and what is each environment's or arm's own."""

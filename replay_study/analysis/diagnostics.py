@@ -5,35 +5,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import ENVIRONMENT, Chart, Section
+from replay_study.analysis.content import ENVIRONMENT, Chart, ReportSection
 from replay_study.analysis.design import Design
 from replay_study.analysis.slices import Slice
 from replay_study.statistics.intervals import moments
-
-LABELS = {
-    "td_loss": "TD loss",
-    "mean_q": "mean Q value",
-    "dormant_share": "share of dormant units",
-    "sample_age": "age of sampled transitions",
-}
+from replay_study.training.series import label_of
 
 
-def diagnostics_section(design: Design) -> Section | None:
+def diagnostics_section(design: Design) -> ReportSection | None:
     part = design.slices[0].readable()
     study = design.study_of(part.rows)
     config_ids = study.runs.set_index("run_id")["config_id"]
     charts = []
-    for log in (study.evaluations.rename(columns={"return": "evaluation"}), study.diagnostics):
+    for kind, log in {"evaluation": study.evaluations, "diagnostic": study.diagnostics}.items():
         for name in log.columns.drop(["run_id", "step"]):
             readings = log.loc[np.isfinite(log[name]), ["run_id", "step", name]]
             if not readings.empty:
                 by_config = dict(list(readings.groupby(readings["run_id"].map(config_ids))))
-                charts.append(_chart(design, part, by_config, name))
-    return Section("Diagnostics", charts=charts) if charts else None
+                charts.append(_chart(design, part, by_config, kind, name))
+    return ReportSection("Diagnostics", charts=charts) if charts else None
 
 
-def _chart(design: Design, part: Slice, logs: dict[str, pd.DataFrame], name: str) -> Chart:
-    label = "evaluation return" if name == "evaluation" else LABELS.get(name, name)
+def _chart(
+    design: Design, part: Slice, logs: dict[str, pd.DataFrame], kind: str, name: str
+) -> Chart:
+    label = label_of(f"{kind}_{name}")
     is_taken = label in ("low", "high", "n", ENVIRONMENT, part.key, part.across)
     y = f"mean {label}" if is_taken else label
     is_thin = []
@@ -54,4 +50,5 @@ def _chart(design: Design, part: Slice, logs: dict[str, pd.DataFrame], name: str
             "the CSV has each point's n."
         )
     title = label[0].upper() + label[1:] if label != name else name
+    name = kind if (kind, name) == ("evaluation", "return") else name
     return Chart(name, "bands", title, caption, table, "step", y, part.key, part.across)

@@ -8,20 +8,19 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import ENVIRONMENT, Chart, Section, Table
-from replay_study.analysis.design import Design
+from replay_study.analysis.content import ENVIRONMENT, Chart, ReportSection, Table
 from replay_study.analysis.grid import Grid
-from replay_study.analysis.names import key_name, setting_name
+from replay_study.analysis.names import ARM, key_name, setting_name
 from replay_study.analysis.scores import ScoredGrid
 from replay_study.analysis.suite import Suite
 from replay_study.config.conditions import CONDITIONS
-from replay_study.config.keys import Tree, sort_key
+from replay_study.config.keys import Tree, sort_key, spell
 from replay_study.messages.wording import number
 from replay_study.statistics.comparisons import verdicts
 from replay_study.statistics.intervals import (
@@ -33,6 +32,8 @@ from replay_study.statistics.intervals import (
 )
 
 MOST_BARS = 30
+MOST_REFERENCES = 10
+"""That are tried. A search gives a key thousands of values, of which no two can be paired."""
 
 
 class Case(NamedTuple):
@@ -49,19 +50,16 @@ class Dependence(NamedTuple):
     on: str
     highest: Case
     lowest: Case
+    gap: Interval
     is_fragile: bool
 
     @property
     def is_reversal(self) -> bool:
         return (self.highest.verdict, self.lowest.verdict) == ("better", "worse")
 
-    @property
-    def gap(self) -> float:
-        return float(self.highest.interval.estimate - self.lowest.interval.estimate)
-
 
 class Contrast(NamedTuple):
-    """A value against the baseline's. Differences are shaped (environments, seeds)."""
+    """One value of a key against another. Differences are shaped (environments, seeds)."""
 
     key: str
     value: Any
@@ -86,7 +84,7 @@ class Effect:
 
 
 def find_effects(scored: ScoredGrid) -> list[Effect]:
-    """One for each value of each key that can be set against the baseline's value."""
+    """One for each value of each key that can be paired with the value that it replaces."""
     contrasts = [contrast for key in scored.grid.factors for contrast in _contrasts(scored, key)]
     sizes = [len(cases) for contrast in contrasts for cases in contrast.by_key.values()]
     for_effects, for_cases, for_gaps = (
@@ -98,16 +96,19 @@ def find_effects(scored: ScoredGrid) -> list[Effect]:
         (whole,) = _cases({None: contrast.differences}, for_effects, scored.margin)
         cases = {on: _cases(own, for_cases, scored.margin) for on, own in contrast.by_key.items()}
         found = (_dependence(on, contrast.by_key[on], cases[on], for_gaps) for on in cases)
-        shown = sorted(filter(None, found), key=lambda one: (not one.is_reversal, -one.gap))
+        shown = sorted(
+            filter(None, found), key=lambda one: (not one.is_reversal, -one.gap.estimate)
+        )
         effects.append(Effect(contrast, whole, cases, shown))
     return effects
 
 
-def effects_table(design: Design) -> pd.DataFrame:
-    """The change in score when a key goes from the baseline's value, `against`, to `value`.
+def effects_table(design: ScoredGrid) -> pd.DataFrame:
+    """The change in score when a key goes from `against`, usually the baseline's, to `value`.
 
     `where` is `overall` for the effect over the `settings` that it names, and else gives one
     value of another key. `depends` says whether the effect was shown to change with that key.
+    Given a suite, it has the effects on the normalised score.
     """
     rows = []
     for effect in find_effects(design):
@@ -127,28 +128,33 @@ def effects_table(design: Design) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*exact, *kinds], dtype=object).astype(kinds)
 
 
-def effects_section(design: Design) -> Section | None:
-    table = effects_table(design)
-    if table.empty:
-        return None
-    caption = (
-        f"The change in {design.measure} when one key leaves the baseline's value, paired by "
+def describe_effects(design: ScoredGrid) -> str:
+    return (
+        f"The change in {design.measure} when one key takes a value in place of another, paired by "
         "seed. The overall intervals hold together at 95%, and so do the others. Equivalent means "
         f"within ±{number(design.margin)}. Depends marks an effect that changes with another key."
     )
-    section = Section("Effects", tables=[Table("effects", caption, table)])
+
+
+def effects_section(design: ScoredGrid) -> ReportSection | None:
+    table = effects_table(design)
+    if table.empty:
+        return None
+    section = ReportSection("Effects", tables=[Table("effects", describe_effects(design), table)])
     bars = table.dropna(subset="low")
     if len(bars) > MOST_BARS:
         bars = bars[bars["where"] == "overall"]
     if 0 < len(bars) <= MOST_BARS:
         changes = [
-            f"{setting_name(key, value)}, {'overall' if where == 'overall' else f'at {where}'}"
-            for key, value, where in bars[["key", "value", "where"]].to_numpy()
+            f"{setting_name(key, against)} → {spell(value)}"
+            + f", at {where}" * (where != "overall")
+            for key, value, against, where in bars[["key", "value", "against", "where"]].to_numpy()
         ]
         bars = bars[["difference", "low", "high", "n"]].assign(change=changes)
         caption = (
-            f"Each value against the baseline's, which is {design.grid.label(design.grid.baseline)}"
-            f". Bars: paired t intervals, corrected for their number, n = {bars['n'].min()}"
+            "The change when one key takes another value, with the other keys as in the table of "
+            "effects. Bars: paired t intervals, corrected for their number, "
+            f"n = {bars['n'].min()}"
             f"{' or more' * int(bars['n'].nunique() > 1)} seeds."
         )
         title, label = "The effect of each key", f"change in {design.measure}"
@@ -176,7 +182,7 @@ def _dependence(
     by_seed = np.array([own.mean(axis=0) for own in differences.values()])
     pairs = np.array(list(combinations(np.argsort(-by_seed.mean(axis=1)), 2)))
     gaps = by_seed[pairs[:, 0]] - by_seed[pairs[:, 1]]
-    estimate, low, _ = mean_interval(gaps, confidence)
+    estimate, low, high = mean_interval(gaps, confidence)
     is_shown = low > 1e-9 * np.abs(by_seed).max()  # Rounding alone must not make a gap.
     if not is_shown.any():
         return None
@@ -184,17 +190,27 @@ def _dependence(
     highest, lowest = (cases[i] for i in pairs[widest])
     shown = [case for case in (highest, lowest) if case.verdict != "undecided"]
     fragile = bool(is_fragile(gaps[widest])) or any(case.is_fragile for case in shown)
-    return Dependence(on, highest, lowest, fragile)
+    gap = Interval(*(float(part[widest]) for part in (estimate, low, high)))
+    return Dependence(on, highest, lowest, gap, fragile)
 
 
-def _contrasts(scored: ScoredGrid, key: str) -> Iterator[Contrast]:
+def _contrasts(scored: ScoredGrid, key: str) -> list[Contrast]:
+    """Against the baseline's value, or else the lowest that can be paired, as within one arm."""
+    grid = scored.grid
+    groups = {grid.configs[rows[0]][key]: rows for rows in grid.group(grid.rows, key)}
+    references = [grid.configs[grid.baseline][key], *islice(groups, MOST_REFERENCES)]
+    found = (list(_against(scored, key, groups, reference)) for reference in references)
+    return next(filter(None, found), [])
+
+
+def _against(
+    scored: ScoredGrid, key: str, groups: dict[Any, list[int]], reference: Any
+) -> Iterator[Contrast]:
     grid = scored.grid
     layers = scored.layers if isinstance(scored, Suite) else scored.scores[None]
-    groups = {grid.configs[rows[0]][key]: rows for rows in grid.group(grid.rows, key)}
-    reference = grid.configs[grid.baseline][key]
     others = [other for other in grid.factors if other != key]
     for value in (value for value in groups if value != reference):
-        pairs = _pairs(grid, others, groups[value], groups[reference])
+        pairs = _pairs(grid, key, groups[value], groups[reference])
         ends = np.array(list(pairs.values()), int).reshape(-1, 2)
         differences = layers[:, ends[:, 0]] - layers[:, ends[:, 1]]
         is_present = ~np.isnan(differences).any(axis=0)
@@ -218,15 +234,22 @@ def _contrasts(scored: ScoredGrid, key: str) -> Iterator[Contrast]:
 
 
 def _pairs(
-    grid: Grid, others: list[str], rows: list[int], references: list[int]
+    grid: Grid, changed: str, rows: list[int], references: list[int]
 ) -> dict[tuple[Any, ...], tuple[int, int]]:
-    """By their values of the other keys. A key that applies to one side only need not match."""
+    """By their values of the other keys.
 
-    def is_one_sided(key: str) -> bool:
-        sides = (grid.levels(key, side) == [None] for side in (rows, references))
-        return key in CONDITIONS and sum(sides) == 1
-
-    matched = [key for key in others if not is_one_sided(key)]
+    A key need not match if it applies to one side only, or if an arm sets values of its own.
+    """
+    others, matched = [key for key in grid.factors if key != changed], []
+    for key in others:
+        own, theirs = (set(grid.levels(key, side)) for side in (rows, references))
+        if key in CONDITIONS and (own == {None}) != (theirs == {None}):
+            continue
+        if changed == ARM and own.isdisjoint(theirs):
+            usual = grid.configs[grid.baseline][key]
+            references = [row for row in references if grid.configs[row][key] == usual]
+        else:
+            matched.append(key)
     sides: dict[tuple[Any, ...], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for i, side in enumerate((rows, references)):
         for row in side:

@@ -5,10 +5,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Finding, Section, Table
+from replay_study.analysis.content import Chart, Finding, ReportSection, Table
 from replay_study.analysis.design import Design
 from replay_study.analysis.names import key_name
-from replay_study.analysis.scores import Block
+from replay_study.analysis.scores import Paired
 from replay_study.messages.wording import count, listing
 from replay_study.statistics.intervals import is_fragile
 from replay_study.statistics.variance import FEWEST_SEEDS, variance_shares
@@ -37,10 +37,10 @@ def variance_table(design: Design) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).sort_values("share", ascending=False, kind="stable")
 
 
-def interaction_section(design: Design) -> Section | None:
+def interaction_section(design: Design) -> ReportSection | None:
     if len(design.grid.factors) < 2:
         return None
-    section = Section("Interactions")
+    section = ReportSection("Interactions")
     keys, block = design.factorial(design.grid.rows)
     if len(keys) < 2:
         section.notes.append(
@@ -96,7 +96,7 @@ def _findings(table: pd.DataFrame, scope: str) -> list[Finding]:
     return [Finding(text, True, bool(table["fragile"].any()))]
 
 
-def _heat_maps(design: Design, keys: list[str], grid: Block, ranking: list[str]) -> list[Chart]:
+def _heat_maps(design: Design, keys: list[str], grid: Paired, ranking: list[str]) -> list[Chart]:
     """Pairs in the complete grid, strongest first, then complete planes through the baseline."""
 
     def rank(pair: tuple[str, str]) -> int:
@@ -113,7 +113,7 @@ def _heat_maps(design: Design, keys: list[str], grid: Block, ranking: list[str])
     return charts
 
 
-def _heat_map(design: Design, pair: tuple[str, str], keys: list[str], block: Block) -> Chart:
+def _heat_map(design: Design, pair: tuple[str, str], keys: list[str], block: Paired) -> Chart:
     cells = design.grid.group(block.rows, *pair)
     mean, low, high = design.interval(np.array([cell.mean(axis=0) for cell in block.of(cells)]))
     table = design.grid.settings([cell[0] for cell in cells])[list(pair)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from replay_study.analysis.content import Chart, Section
+from replay_study.analysis.content import Chart, ReportSection
 from replay_study.analysis.curves import Logs
 from replay_study.analysis.design import Design
 from replay_study.analysis.names import key_name
@@ -18,7 +18,7 @@ LEAST_CONFIDENCE = 0.8
 """Below it, a band is called the runs' range, and is not said to hold any share of runs."""
 
 
-def learning_section(design: Design) -> Section:
+def learning_section(design: Design) -> ReportSection:
     first, *others = (part.readable() for part in design.slices)
     line = first.line()
     logs = Logs(design, [row for part in (first, *others) for row in part.rows])
@@ -31,7 +31,7 @@ def learning_section(design: Design) -> Section:
     for chart in extras:
         chart.is_extra = True
     main = _confidence_chart(logs, first, "learning_curves")
-    return Section("Learning curves", charts=[main, *extras])
+    return ReportSection("Learning curves", charts=[main, *extras])
 
 
 def _confidence_chart(logs: Logs, part: Slice, name: str) -> Chart:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from replay_study.analysis.content import ENVIRONMENT, Chart, Section, Table
+from replay_study.analysis.content import ENVIRONMENT, Chart, ReportSection, Table
 from replay_study.messages.wording import listing
 
 MOST_ENVIRONMENTS = 6
@@ -17,9 +17,9 @@ MOST_ENVIRONMENTS = 6
 Item = TypeVar("Item")
 
 
-def merged(sections: dict[str, Section], is_alone: bool) -> Section:
+def merged(sections: dict[str, ReportSection], is_alone: bool) -> ReportSection:
     """`sections` is by environment. `is_alone` says that the report has no other."""
-    result = Section(next(iter(sections.values())).title)
+    result = ReportSection(next(iter(sections.values())).title)
     for name, section in sections.items():
         lead = "" if is_alone else f"On {name}:"
         result.findings += [finding._replace(lead=lead) for finding in section.findings]

@@ -6,10 +6,10 @@ from typing import Any
 from replay_study.analysis.across import across_section
 from replay_study.analysis.answer import answers, introduction
 from replay_study.analysis.best import best_section
-from replay_study.analysis.cautions import cautions, missing_table
+from replay_study.analysis.cautions import cautions, limits, missing_table
 from replay_study.analysis.comparison import comparison_section
 from replay_study.analysis.compute import compute_section
-from replay_study.analysis.content import Report, Section
+from replay_study.analysis.content import ENVIRONMENT, Chart, Report, ReportSection
 from replay_study.analysis.curves import outlines
 from replay_study.analysis.design import Design, designs
 from replay_study.analysis.diagnostics import diagnostics_section
@@ -20,6 +20,7 @@ from replay_study.analysis.merging import merged
 from replay_study.analysis.names import ARM
 from replay_study.analysis.options import Options
 from replay_study.analysis.sensitivity import sensitivity_section
+from replay_study.analysis.slices import MOST_PANELS
 from replay_study.analysis.suite import suite_of
 from replay_study.analysis.summary import summary_section
 from replay_study.config.keys import Tree, swept_values
@@ -54,19 +55,30 @@ def analyse(study: Study, options: Options | None = None) -> Report:
         if make is summary_section and (missing := missing_table(study)):
             sections[-1].tables.append(missing)
     _name_apart(sections)
-    home = next(s for s in sections if any(c.name == "learning_curves" for c in s.charts))
     return Report(
         introduction(current, suite),
         answers(current, suite),
         cautions(study, every),
-        home.charts.pop(0),
+        list(limits(scored)),
+        _take_lead(sections),
         sections,
         outlines(scored),
         _settings(every),
     )
 
 
-def _name_apart(sections: list[Section]) -> None:
+def _take_lead(sections: list[ReportSection]) -> Chart:
+    """The learning curves, or their aggregate if they need too many panels to be read at once."""
+    places = {chart.name: (chart, section) for section in sections for chart in section.charts}
+    lead, home = places["learning_curves"]
+    panels = lead.table[[ENVIRONMENT, *filter(None, [lead.panel])]].drop_duplicates()
+    if len(panels) > MOST_PANELS or "learning_curves-2" in places:
+        lead, home = places.get("aggregate_curves", (lead, home))
+    home.charts = [chart for chart in home.charts if chart is not lead]
+    return lead
+
+
+def _name_apart(sections: list[ReportSection]) -> None:
     """Environments that cannot share a figure get one each, as `name`, `name-2` and so on."""
     seen: Counter[str] = Counter()
     for chart in (chart for section in sections for chart in section.charts):

@@ -37,7 +37,7 @@ def run_scores(study: Study, score: Score) -> pd.Series:
     return scores.where(np.isfinite(scores))
 
 
-class Block(NamedTuple):
+class Paired(NamedTuple):
     """Configurations, and their scores on the seeds that they all have."""
 
     rows: Array
@@ -88,12 +88,12 @@ class ScoredGrid:
             return np.arange(len(is_present)), seeds
         return common_seeds(is_present)
 
-    def block(self, rows: Rows) -> Block:
+    def block(self, rows: Rows) -> Paired:
         kept, seeds = self.shared(~np.isnan(self.scores[rows]))
         chosen = np.asarray(rows)[kept]
-        return Block(chosen, self.scores[np.ix_(chosen, seeds)])
+        return Paired(chosen, self.scores[np.ix_(chosen, seeds)])
 
-    def factorial(self, rows: Rows) -> tuple[list[str], Block]:
+    def factorial(self, rows: Rows) -> tuple[list[str], Paired]:
         """A complete sub-grid of these rows with common seeds, in grid order, and its keys."""
         block = self.block(rows)
         codes = self.grid.codes(block.rows)
@@ -101,4 +101,4 @@ class ScoredGrid:
         kept = kept[np.lexsort(codes[kept].T[::-1])]
         columns = zip(self.grid.factors, codes[kept].T, strict=True)
         keys = [key for key, column in columns if np.ptp(column)]
-        return keys, Block(block.rows[kept], block.scores[kept])
+        return keys, Paired(block.rows[kept], block.scores[kept])

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Finding, Section, Table
+from replay_study.analysis.content import Chart, Finding, ReportSection, Table
 from replay_study.analysis.design import Design
 from replay_study.analysis.names import ARM, key_name
-from replay_study.analysis.scores import Block
+from replay_study.analysis.scores import Paired
 from replay_study.analysis.slices import MOST_LINES, Slice
 from replay_study.config.keys import spell
 from replay_study.messages.wording import listing, with_interval
@@ -49,10 +49,10 @@ def sensitivity_table(design: Design) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*columns, "change", "change_low", "change_high", "fragile"])
 
 
-def sensitivity_section(design: Design) -> Section | None:
+def sensitivity_section(design: Design) -> ReportSection | None:
     if not design.grid.factors:
         return None
-    section = Section("Sensitivity")
+    section = ReportSection("Sensitivity")
     slices = {part.key: part for part in design.slices}
     keys, block = design.factorial(design.grid.rows)
     for key in design.grid.factors:
@@ -104,7 +104,7 @@ def _cloud(design: Design, key: str) -> Chart:
     return Chart(f"sensitivity_{key}", "cloud", title, caption, table, key, y)
 
 
-def _best_over_others(design: Design, key: str, keys: list[str], block: Block) -> Chart:
+def _best_over_others(design: Design, key: str, keys: list[str], block: Paired) -> Chart:
     across = "tau" if key != "tau" and "tau" in keys and len(keys) > 2 else None
     groups = design.grid.group(block.rows, across, key)
     y, bests = design.measure, (held_out_best(own, design.confidence) for own in block.of(groups))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Chart, Section, Table
+from replay_study.analysis.content import Chart, ReportSection, Table
 from replay_study.analysis.design import Design
 from replay_study.analysis.scores import MEASURES
 from replay_study.messages.wording import number
@@ -41,7 +41,7 @@ def summarise(design: Design) -> pd.DataFrame:
     return design.grid.settings(range(len(scores))).assign(**columns)
 
 
-def summary_section(design: Design) -> Section:
+def summary_section(design: Design) -> ReportSection:
     table = summarise(design)
     caption = (
         f"A run's score is {MEASURES[design.options.score].meaning}. Low and high bound the 95% "
@@ -51,10 +51,10 @@ def summary_section(design: Design) -> Section:
     )
     shown = table.sort_values("mean", ascending=False) if len(table) > LONG_TABLE else table
     if not design.grid.rows:
-        return Section("Summary", tables=[Table("summary", caption, shown)])
+        return ReportSection("Summary", tables=[Table("summary", caption, shown)])
     caption += f" The threshold is a 10-episode mean of {number(design.threshold)}."
     tables = [Table("summary", caption, shown)]
-    return Section("Summary", charts=[_distributions(design)], tables=tables)
+    return ReportSection("Summary", charts=[_distributions(design)], tables=tables)
 
 
 def _distributions(design: Design) -> Chart:

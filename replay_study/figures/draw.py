@@ -52,12 +52,15 @@ def draw(
     strip = _CAPTION_LINE * len(caption) + 0.08 * has_caption
     if height and height < strip + 1:
         raise UsageError(f"height={height:g}: the caption alone takes {strip:.1f} inches")
-    height = height or _usual_height(chart, rows, width / columns) + 0.3 * has_legend + strip
+    panels = [panel for row in rows for panel in row]
+    heading = _heading(panels, width)
+    above = 0.3 * has_legend + 0.15 * len(heading.splitlines())
+    height = height or _usual_height(chart, rows, width / columns) + above + strip
 
     layout = ConstrainedLayoutEngine(rect=(0, strip / height, 1, 1 - strip / height))
     figure = style.ThemedFigure((width, height), layout=layout)
     grid = figure.add_gridspec(len(rows), columns)
-    titles = iter(_titles(chart, [panel for row in rows for panel in row], width / columns))
+    titles = iter(_titles(chart, panels, width / columns, has_environment=not heading))
     firsts: dict[str, Axes] = {}
     for i, row in enumerate(rows):
         for j, panel in enumerate(row):
@@ -74,7 +77,9 @@ def draw(
             axes.yaxis.label.set_visible(j == 0)
             axes.xaxis.label.set_visible(i + 1 == len(rows) or j >= len(rows[i + 1]))
     if has_legend:
-        _legend(figure, chart, looks, width)
+        _legend(figure, chart, looks, width, heading)
+    elif heading:
+        figure.suptitle(heading, fontsize="medium")
     if caption:
         place = 0.06 / width, (strip - 0.04) / height
         figure.text(*place, "\n".join(caption), va="top", fontsize=CAPTION_SIZE, color="#555555")
@@ -116,12 +121,17 @@ def _wrapped(text: str, width: float) -> list[str]:
     return textwrap.wrap(text.replace(" = ", "\N{NBSP}=\N{NBSP}"), int(width * 16.5))
 
 
-def _titles(chart: Chart, panels: list[Panel], width: float) -> list[str]:
-    """Every panel names its environment, so that no crop or export loses it."""
+def _heading(panels: list[Panel], width: float) -> str:
+    """An environment that several panels share is named once. Otherwise each panel names it."""
+    is_shared = len(panels) > 1 and len({panel.environment for panel in panels}) == 1
+    return textwrap.fill(panels[0].environment, int(width * 14)) if is_shared else ""
 
+
+def _titles(chart: Chart, panels: list[Panel], width: float, has_environment: bool) -> list[str]:
     def names(panel: Panel) -> list[str]:
         setting = chart.setting(chart.panel, panel.value) if chart.panel else {}
-        return [panel.environment, *(_short_name(*own) for own in setting.items())]
+        named = [_short_name(*own) for own in setting.items()]
+        return [panel.environment, *named] if has_environment else named
 
     room = max(int((width - 0.3) * 15), 12)
     lines = [", ".join(names(panel)) for panel in panels]
@@ -135,7 +145,7 @@ def _short_name(key: str, value: Any) -> str:
     return str(value) if is_name else f"{key_name(key)} = {style.short(value)}"
 
 
-def _legend(figure: Figure, chart: Chart, looks: Looks, width: float) -> None:
+def _legend(figure: Figure, chart: Chart, looks: Looks, width: float, heading: str) -> None:
     shown = dict(list(looks.items())[:: math.ceil(len(looks) / _MOST_LEGEND_ENTRIES)])
     handles = [
         Line2D([], [], color=colour, marker="" if chart.kind == "bands" else marker, linewidth=2)
@@ -146,4 +156,5 @@ def _legend(figure: Figure, chart: Chart, looks: Looks, width: float) -> None:
     fitting = max(int(width / (0.5 + 0.066 * max(map(len, labels)))), 1)
     columns = math.ceil(len(labels) / math.ceil(len(labels) / fitting))
     # The space is there because a leading _ would hide an entry.
-    figure.legend(handles, [f" {x}" for x in labels], loc="outside upper center", ncols=columns)
+    spaced = [f" {label}" for label in labels]
+    figure.legend(handles, spaced, loc="outside upper center", ncols=columns, title=heading)

@@ -13,7 +13,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Outline, Report, Section
+from replay_study.analysis.content import Outline, Report, ReportSection
 from replay_study.analysis.names import key_name
 from replay_study.config.keys import spell
 from replay_study.figures.tables import cell_texts
@@ -76,7 +76,7 @@ def render_page(
     )
 
 
-def _has_content(section: Section, drawn: dict[str, Export]) -> bool:
+def _has_content(section: ReportSection, drawn: dict[str, Export]) -> bool:
     has_chart = any(chart.name in drawn for chart in section.charts)
     return bool(has_chart or section.findings or section.notes or section.tables)
 

@@ -131,6 +131,8 @@ def value_axis(axes: Axes, values: list[Any], has_value_ticks: bool = True) -> C
     """Lay sorted values along x, on a log scale if they are geometric. Returns their positions."""
     is_numeric = all(type(value) in (int, float) for value in values)
     places = np.array(values if is_numeric else range(len(values)), float)
+    # Else a first series at one value can give a log axis no width, and NumPy warns.
+    axes.update_datalim(np.column_stack([places, places]), updatey=False)
     if is_numeric and _is_geometric(places):
         axes.set_xscale("log")
         multiples = (1.0, 2.0, 5.0) if places[-1] < 100 * places[0] else (1.0,)

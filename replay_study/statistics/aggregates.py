@@ -53,17 +53,9 @@ def aggregate_iqm(
 def aggregate_differences(
     scores: Scores, baseline: int, confidence: float = CONFIDENCE, families: Families = None
 ) -> Interval:
-    """Each row's mean minus the baseline row's, with intervals that all hold together.
-
-    They are t intervals on the bootstrap's standard error, since percentiles cannot reach the
-    far tails that many rows need.
-    """
-    runs, weights = _pooled([own - own[baseline] for own in scores], families)
-    estimate, seeds = runs @ weights[0], _fewest_seeds(scores)
-    spread = np.atleast_2d(np.cov(weights[1:].T))
-    variance = np.abs((runs @ spread * runs).sum(axis=1)) * seeds / max(seeds - 1, 1)
-    half = t_quantile(simultaneous(len(runs) - 1, confidence), seeds) * np.sqrt(variance)
-    return Interval(estimate, estimate - half, estimate + half)
+    """Each row's mean minus the baseline row's, with intervals that all hold together."""
+    differences = [own - own[baseline] for own in scores]
+    return _t_interval(differences, simultaneous(len(scores[0]) - 1, confidence), families)
 
 
 def performance_profile(
@@ -85,7 +77,21 @@ def price_of_one_setting(
     means = np.array([own.mean(axis=-1) for own in choosing])
     shared, tuned = int(means.mean(axis=0).argmax()), means.argmax(axis=1).tolist()
     losses = [own[row] - own[shared] for own, row in zip(scoring, tuned, strict=True)]
-    return shared, tuned, aggregate_mean(losses, confidence, families)
+    return shared, tuned, _t_interval(losses, confidence, families)
+
+
+def _t_interval(scores: Scores, confidence: float, families: Families) -> Interval:
+    """On the bootstrap's standard error.
+
+    Percentiles cannot pass the runs' own range, which is too narrow for a few seeds, and for the
+    far tails that many rows need.
+    """
+    runs, weights = _pooled(scores, families)
+    estimate, seeds = runs @ weights[0], _fewest_seeds(scores)
+    spread = np.atleast_2d(np.cov(weights[1:].T))
+    variance = np.abs((runs @ spread * runs).sum(axis=-1)) * seeds / max(seeds - 1, 1)
+    half = t_quantile(confidence, seeds) * np.sqrt(variance)
+    return Interval(estimate, estimate - half, estimate + half)
 
 
 def _pooled(scores: Scores, families: Families) -> tuple[Array, Array]:
