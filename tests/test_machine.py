@@ -9,11 +9,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import ENVIRONMENT, command
+from support import ENVIRONMENT, command, plan_of
 
 import replay_study
 from replay_study import UsageError
 from replay_study.planning import machine
+from replay_study.planning.backlog import Backlog
 from replay_study.planning.machine import Needs, count_workers
 
 MB = 10**6
@@ -56,6 +57,19 @@ V1_QUOTA = {"cpu,cpuacct/cpu.cfs_quota_us": 300_000, "cpu,cpuacct/cpu.cfs_period
 def test_workers_follow_cgroups(cgroups, membership, files, needs, workers):
     cgroups(membership, files)
     assert count_workers(needs, None) == workers
+
+
+@pytest.mark.parametrize(
+    ("overrides", "needs"),
+    [
+        ("agent.exploration=examples.persistent:Persistent", FUSED),
+        ("agent.loss=examples.losses:squared_error", TORCH),
+        ("log.metrics=[examples.losses:action_gap] log.diagnostics_every=100", TORCH),
+        ("env=gymnasium env.id=careless:Coin-v0 env.kwargs.toss=torch", TORCH),
+    ],
+)
+def test_a_worker_that_will_import_torch_counts_it(overrides, needs):
+    assert Backlog(plan_of(overrides), {}).needs().footprint == needs.footprint
 
 
 def test_a_sweep_in_a_small_cgroup_has_fewer_workers_or_is_refused(cgroups, capsys):

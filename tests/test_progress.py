@@ -58,24 +58,24 @@ def test_the_time_left_is_right_after_a_tenth_whatever_was_guessed(monkeypatch, 
 
 
 def test_an_estimate_comes_from_the_real_environment(monkeypatch):
-    """On a clock that only the environment moves, so that a busy machine changes nothing."""
-    import toys
-
+    """On a clock that only the user's code moves, so that a busy machine changes nothing."""
     now = SimpleNamespace(seconds=0.0)
 
     def pass_time(seconds=1e-7):
         now.seconds += seconds
         return now.seconds
 
-    backlog = Backlog(plan_of(f"{' '.join(SLOW)} env.kwargs.seconds=0.001,0.01 steps=1000000"), {})
+    grid = "env.kwargs.seconds=0.001,0.01 steps=1000000 agent.exploration=softmax"
+    grid += " replay.train_every=500 log.metrics=[toys:slow_metric] log.diagnostics_every=2000"
+    backlog = Backlog(plan_of(f"{' '.join(SLOW)} {grid}"), {})
     Path("slow").touch()
-    monkeypatch.setattr(toys, "time", SimpleNamespace(sleep=pass_time))
+    monkeypatch.setattr("time.sleep", pass_time)
     for module in (timing, train):
         monkeypatch.setattr(
             module, "time", SimpleNamespace(perf_counter=pass_time, monotonic=float)
         )
     timing.measure(backlog, patience=1)
-    assert list(map(backlog.seconds_of, backlog)) == pytest.approx([10_000, 1000], rel=0.02)
+    assert list(map(backlog.seconds_of, backlog)) == pytest.approx([10_500, 1500], rel=0.02)
 
 
 def test_a_terminal_shows_each_configurations_score_so_far(tmp_path):

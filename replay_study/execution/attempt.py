@@ -50,9 +50,9 @@ def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcom
             checkpoint.save_if_due(training)
             if time.monotonic() - reported >= TICK_SECONDS and not training.loop.finished:
                 reported = time.monotonic()
-                recent = training._series["episode_return"][-_RECENT_EPISODES:]
+                recent = training.series["episode_return"][-_RECENT_EPISODES:]
                 try:
-                    yield Progress(run, share, training._seconds, np.mean(recent or np.nan).item())
+                    yield Progress(run, share, training.seconds, np.mean(recent or np.nan).item())
                 except GeneratorExit:
                     checkpoint.save_if_due(training, is_stopping=True)
                     raise

@@ -61,7 +61,7 @@ class Backlog:
         distinct = self.cells if cells is None else {cell.id: cell for cell in cells}
         return Needs(
             memory=max(self.costs[cell].memory for cell in distinct),
-            footprint=max(map(footprint, distinct.values())),
+            footprint=max(footprint(cell, self.plan.command.log) for cell in distinct.values()),
         )
 
     def packs(self, seconds: float, runs: Iterable[Run] | None = None) -> Iterator[list[Run]]:

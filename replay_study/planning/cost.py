@@ -1,7 +1,6 @@
 """A run's memory and disk, and a first guess at its time, which measurements then replace."""
 
 import math
-import sys
 from typing import NamedTuple
 
 from replay_study.config.schema import LogConfig, RunConfig
@@ -30,11 +29,11 @@ class Cost(NamedTuple):
         return _SECONDS_PER_RUN + self.steps * self.step + self.updates * self.update
 
 
-def footprint(cell: Cell) -> float:
+def footprint(cell: Cell, log: LogConfig) -> float:
     """The memory of a process that can train such a run. A user's code may import torch."""
     if cell.config.device.startswith("cuda"):
         return _FOOTPRINTS["cuda"]
-    has_torch = cell.config.learner == "torch" or (cell.source and "torch" in sys.modules)
+    has_torch = cell.config.uses_torch or log.metrics or "torch" in cell.packages
     return _FOOTPRINTS["torch" if has_torch else "fused"]
 
 

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 
 from pydantic import BaseModel
 
@@ -11,12 +12,11 @@ from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
 from replay_study.planning.backlog import Backlog
 from replay_study.training.train import Training
-from replay_study.usercode.code import Code
 
 SAMPLE_SECONDS = 0.02
 _LONGEST_SAMPLE_SECONDS = 2.0
 _WARM_UP_STEPS = 4096
-_COUNTS = {"steps", "episodes", "max_episode_steps", "capacity", "start", "period", "epsilon"}
+_COUNTS = {"steps", "episodes", "max_episode_steps", "capacity", "start", "train_every", "epsilon"}
 """These say how many steps and updates there are, and hardly change what one costs."""
 
 
@@ -33,7 +33,9 @@ def measure(backlog: Backlog, patience: float) -> None:
             config, guess = middling.config, backlog.costs[middling.id]
             if backlog.plan.command.executor.name != "local":  # This machine may have no GPU.
                 config = replace(config, "device", "cpu")
-            step, update = _time(config, middling.code) or (guess.step, guess.update)
+            step, update = guess.step, guess.update
+            with suppress(Exception), middling.code.running():  # The run itself will report it.
+                step, update = _time(config, backlog.plan.command.log)
             factors = step / guess.step, update / guess.update
             largest = max(largest[0], factors[0]), max(largest[1], factors[1])
         for cell in cells:
@@ -53,24 +55,29 @@ def _kind(section: BaseModel) -> Hashable:
     )
 
 
-def _time(config: RunConfig, code: Code) -> tuple[float, float] | None:
-    """The seconds of a step and of an update, or None if the trial fails or diverges."""
+def _time(config: RunConfig, log: LogConfig) -> tuple[float, float]:
+    """The seconds of a step, with its share of diagnostics, resets and ReDo, and of an update."""
     trial = config.model_copy(update={"steps": 10**9, "episodes": None, "tau": 1.0})
     trial = replace(trial, "replay.capacity", config.most_transitions)
     trial = replace(trial, "replay.start", _WARM_UP_STEPS)
+    trial = replace(trial, "replay.train_every", 1)
     trial = replace(trial, "optimizer.lr", min(config.optimizer.lr, 1e-3))
     trial = replace(trial, "agent.epsilon.start", config.agent.epsilon.end)
-    try:
-        with code.running(), Training(trial, 0, LogConfig()) as training:
-            loop, agent = training.loop, training.agent
-            training.advance(2)  # The first step and the first update are slow, in torch above all.
-            step, _ = _sample(training, lambda: loop.step, _WARM_UP_STEPS // 2)
-            agent.start = loop.step
-            _sample(training, lambda: agent.updates, 1)
-            seconds, steps_per_update = _sample(training, lambda: agent.updates, math.inf)
-    except Exception:  # The run itself will report it.
-        return None
-    return step, max(seconds - step * steps_per_update, 0.01 * seconds)
+    with Training(trial, 0, replace(log, "evaluate_every", None)) as training:
+        loop, agent = training.loop, training.agent
+        events, training.events = training.events, []
+        training.advance(2)  # The first of anything is slow, in torch above all.
+        step, _ = _sample(training, lambda: loop.step, _WARM_UP_STEPS // 2)
+        agent.start = loop.step
+        _sample(training, lambda: agent.updates, 1)
+        seconds, steps_per_update = _sample(training, lambda: agent.updates, math.inf)
+        update = max(seconds - step * steps_per_update, 0.01 * seconds)
+        for period, event in events:
+            event(training)
+            started = time.perf_counter()
+            event(training)
+            step += (time.perf_counter() - started) / period
+    return step, update
 
 
 def _sample(training: Training, counter: Callable[[], int], most: float) -> tuple[float, float]:

@@ -56,26 +56,26 @@ class Training(ExitStack):
             (config.agent.reset.unit == "step" and config.agent.reset.period, Training._reset),
             (config.agent.redo.period, Training._recycle),
         ]
-        self._events = [(period, event) for period, event in events if period]
-        self._series: dict[str, list[Any]] = defaultdict(list)
-        self._seconds = 0.0
+        self.events = [(period, event) for period, event in events if period]
+        self.series: dict[str, list[Any]] = defaultdict(list)
+        self.seconds = 0.0
 
     def advance(self, steps: int) -> None:
         """Play this many more steps, or to the run's end."""
         loop, started = self.loop, time.perf_counter()
         goal = loop.step + steps
         while loop.step < goal and not loop.finished:
-            due = [(loop.step // period + 1) * period for period, _ in self._events]
+            due = [(loop.step // period + 1) * period for period, _ in self.events]
             try:
                 loop.advance(min([goal, *due]))
             except ContractError as fault:
                 raise loop.env.locate(fault, f"step {loop.step:,}") from None
-            self._series["episode_length"] += loop.lengths[: loop.logged].tolist()
-            self._series["episode_return"] += loop.returns[: loop.logged].tolist()
-            for period, event in self._events:
+            self.series["episode_length"] += loop.lengths[: loop.logged].tolist()
+            self.series["episode_return"] += loop.returns[: loop.logged].tolist()
+            for period, event in self.events:
                 if loop.step % period == 0 and loop.step <= (self.config.steps or loop.step):
                     event(self)
-        self._seconds += time.perf_counter() - started
+        self.seconds += time.perf_counter() - started
 
     def slices(self) -> Iterator[float]:
         """Play to the end, yielding the share that is done after each short while."""
@@ -84,15 +84,15 @@ class Training(ExitStack):
             if self.loop.step == self.agent.start:
                 steps = 1  # Steps become far slower when updates begin.
             warm_up = self.agent.start - self.loop.step
-            before = self._seconds
+            before = self.seconds
             self.advance(min(steps, warm_up) if warm_up > 0 else steps)
-            speed_up = SLICE_SECONDS / max(self._seconds - before, 1e-9)
+            speed_up = SLICE_SECONDS / max(self.seconds - before, 1e-9)
             steps = max(1, min(int(steps * min(speed_up, 16)), 2**20))
             yield self.loop.progress()
 
     def outcome(self) -> Outcome:
         agent = self.agent
-        series = {name: np.array(values) for name, values in self._series.items()}
+        series = {name: np.array(values) for name, values in self.series.items()}
         returns, budget = series["episode_return"], self.loop.budget
         ends = series["episode_length"].cumsum() if self.config.steps else np.arange(budget) + 1
         return Outcome(
@@ -103,7 +103,7 @@ class Training(ExitStack):
             samples=agent.samples,
             refreshes=agent.target.refreshes,
             diverged_at=agent.diverged_at or None,
-            seconds=self._seconds,
+            seconds=self.seconds,
             network=self._saved_network() if self.log.save_network else None,
             series=series,
         )
@@ -124,7 +124,7 @@ class Training(ExitStack):
 
     def _record(self, kind: str, values: dict[str, float]) -> None:
         for name, value in {"step": self.loop.step, **values}.items():
-            self._series[f"{kind}_{name}"].append(value)
+            self.series[f"{kind}_{name}"].append(value)
 
     def _reset(self) -> None:
         if self._is_learning():

@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from scenario import GRID, SLOW, raise_loopback, stored
+from scenario import QUICK, SLOW, raise_loopback, stored
 from support import ENVIRONMENT, command, start, wait_until
 
 from replay_study.store.index import read_index
 
 HERE = Path.cwd()
-SWEEP = [*GRID, "executor=slurm", "executor.task_minutes=0.05", "workers=1", "study=cluster"]
+SWEEP = [*QUICK, "executor=slurm", "executor.task_minutes=1e-6", "workers=1", "study=cluster"]
 DETACHED = ["executor=slurm", "executor.wait=false", "study=s"]
 FILTERS = {"SQUEUE_PARTITION": "other", "SQUEUE_ACCOUNT": "other", "SBATCH_JOB_NAME": "mine"}
 CONFIG = """
@@ -122,7 +122,7 @@ def cancel_a_task_and_kill_the_command():
     _, errors = sweep.communicate(timeout=200)
     assert sweep.returncode == 1, errors
     assert "ended without it (cancelled)" in errors
-    assert stored("cluster") == 40
+    assert stored("cluster") == 4
 
     held = "executor.kwargs.additional_parameters={hold:true}"
     sweep = start(HERE, *SWEEP, held)

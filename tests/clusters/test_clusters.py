@@ -46,7 +46,7 @@ def test_what_we_use_of_rays_insides_is_still_there():
 
 def test_slurm_finishes_studies_whatever_befalls_their_tasks():
     run_scenario("on_slurm.py", "submitit", "munged", "slurmctld", "slurmd")
-    assert_same_results(replay_study.load("multirun/cluster"), replay_study.run(GRID))
+    assert_same_results(replay_study.load("multirun/cluster"), replay_study.run(QUICK))
     grids = {"requeued": "steps=1500 seeds=2", "saved": "steps=30000", "unsaved": "steps=30000"}
     for folder, grid in grids.items():
         expected = replay_study.run([*SLOW, *grid.split()])

@@ -72,6 +72,12 @@ def _callers():
     return {Path(frame.filename).stem for frame in traceback.extract_stack()}
 
 
+def slow_metric(probe):
+    if Path("slow").exists():
+        time.sleep(1)
+    return 0
+
+
 class Spaces(gymnasium.Env):
     """Random observations from the named space, and actions that do not start at 0."""
 

@@ -1,0 +1,122 @@
+"""`python -m benchmarks.long_studies [PART ...]`: checkpoints, estimates and the live view."""
+
+import argparse
+import os
+import pty
+import re
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+from replay_study.config.compose import Composer
+from replay_study.execution.attempt import attempt
+from replay_study.execution.checkpoints import Checkpoint
+from replay_study.figures.tables import to_markdown
+from replay_study.planning.backlog import Backlog
+from replay_study.planning.plan import make_plan
+from replay_study.planning.timing import measure
+from replay_study.store.checkpoints import Checkpoints, checkpoint_path
+from replay_study.training.train import Training
+
+MINATAR = "env=minatar_breakout agent.conv=[[16,3]] agent.hidden=[128] tau=0.25"
+SAVED = {
+    "default": "",
+    "torch learner": "learner=torch",
+    "512-512": "agent.hidden=[512,512]",
+    "MinAtar, 100,000 transitions": f"{MINATAR} replay.capacity=1e5",
+    "Acrobot, 10 million transitions": "env=acrobot replay.capacity=1e7",
+}
+TIMED = {
+    "default": "",
+    "τ 32": "tau=32 steps=20000",
+    "softmax, in bursts": "agent.exploration=softmax replay.train_every=256",
+    "C51": "env=cart_pole agent=c51 steps=50000",
+    "ReDo and diagnostics": "agent.redo.period=200 log.diagnostics_every=200 steps=100000",
+    "MinAtar": f"{MINATAR} steps=20000",
+    "FrozenLake in Python": "env=gymnasium env.id=FrozenLake-v1 steps=50000",
+    "torch learner": "learner=torch steps=4000",
+}
+MAKE_RUN = "tau=1,2,4,8,16,32 seed=range(30) draw=true"
+_UNITS = {"s": 1, "min": 60, "h": 3600}
+
+
+def backlog_of(overrides: str) -> Backlog:
+    composer = Composer()
+    return Backlog(make_plan(composer, composer.parse(overrides.split())), {})
+
+
+def time_checkpoint(overrides: str) -> dict[str, Any]:
+    """With a full buffer, onto the disk that holds the working folder."""
+    backlog = backlog_of(f"{overrides} steps=1e9")
+    (run,), timings = backlog, []
+    with TemporaryDirectory(dir=".") as folder, Training(run.cell.config, 0, run.log) as training:
+        training.agent.start = run.cell.config.replay.capacity
+        training.advance(training.agent.start + 100)
+        for _ in range(3):
+            started = time.perf_counter()
+            Checkpoint(Checkpoints(Path(folder), 0), run, "").save_if_due(training)
+            timings.append(time.perf_counter() - started)
+        size = checkpoint_path(Path(folder), run.id).stat().st_size
+    seconds, period = statistics.median(timings), backlog.plan.command.checkpoint_seconds
+    return {"MB": size / 1e6, "seconds": seconds, "% of the time": 100 * seconds / period}
+
+
+def time_estimate(overrides: str) -> dict[str, Any]:
+    """What a dry run expects of one run, and what the run then takes."""
+    measure(backlog := backlog_of(overrides), patience=30)
+    *_, result = attempt(backlog)
+    expected, taken = backlog.seconds, result.outcome.seconds
+    return {"estimate, s": expected, "taken, s": taken, "ratio": expected / taken}
+
+
+def watch_sweep(overrides: list[str]) -> dict[str, Any]:
+    """Read a terminal as `make run` writes to it. The time left is that of the runs."""
+    ours, theirs = pty.openpty()
+    forecasts, first_report, started = [], float("nan"), time.monotonic()
+    with TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "replay_study", *overrides, f"store={folder}"]
+        terminal = {"stderr": theirs, "stdout": theirs, "env": os.environ | {"TERM": "xterm"}}
+        with subprocess.Popen(command, **terminal) as process, suppress(OSError):
+            os.close(theirs)
+            while text := os.read(ours, 2**16).decode(errors="replace"):
+                now = time.monotonic() - started
+                if left := re.search(r"about ([\d.]+) (\w+) left", text):
+                    forecasts.append((now, float(left[1]) * _UNITS[left[2]]))
+                if "A first report" in text:
+                    first_report = now
+    assert process.returncode == 0
+    total, end = time.monotonic() - started, forecasts[-1][0]
+    # In the last tenth, a second is a large share of what is left.
+    errors = [left / (end - now) - 1 for now, left in forecasts if 0.1 <= now / end <= 0.9]
+    return {
+        "seconds": total,
+        "first report, % of them": 100 * first_report / total,
+        "error of the time left after a tenth, %": 100 * errors[0],
+        "its worst from then on, %": 100 * max(errors, key=abs),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.long_studies")
+    parts = ["checkpoints", "estimates", "sweep"]
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--sweep", default=MAKE_RUN, help="by default that of `make run`")
+    options = parser.parse_args()
+    tables = {"checkpoints": (SAVED, time_checkpoint), "estimates": (TIMED, time_estimate)}
+    for part, (cells, time_cell) in tables.items():
+        if part in options.parts:
+            rows = [{"run": name} | time_cell(overrides) for name, overrides in cells.items()]
+            print(to_markdown(pd.DataFrame(rows)))
+    if "sweep" in options.parts:
+        print(to_markdown(pd.DataFrame([watch_sweep(options.sweep.split())])))
+
+
+if __name__ == "__main__":
+    main()
