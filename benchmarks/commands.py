@@ -56,7 +56,8 @@ def time_full_grid() -> pd.DataFrame:
             ]
             tiny = replay_study.load(Path(folder, "multirun/tiny"))
             files = sum(path.is_file() for path in tiny.path.rglob("*"))
-            print(f"{len(tiny.runs):,} runs in {files} files")
+            page = Path(folder, "multirun/long/report.html").stat().st_size / 1e6
+            print(f"{len(tiny.runs):,} runs in {files} files, with a report of {page:.1f} MB")
     return pd.DataFrame(rows)
 
 

@@ -6,41 +6,45 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 
 from replay_study.figures.tables import to_markdown
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "3933da1"
+ROUNDS = 2
+"""The faster counts, since the first also compiles the bytecode."""
 SWEEP = "env=cart_pole,acrobot tau=1,4,8 optimizer.lr=1e-4,1e-3,1e-2 steps=10000 seeds=10"
 
 
 def time_drawing() -> pd.DataFrame:
-    """The release trains the study, so that both can read it. It also needs seaborn."""
+    """The release trains the study, so that both can read it."""
     with TemporaryDirectory() as folder:
         released, study = Path(folder, "released"), Path(folder, "multirun/sweep")
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         tarfile.open(fileobj=io.BytesIO(archive)).extractall(released, filter="data")  # noqa: SIM115
 
-        def seconds(code: Path, *arguments: str) -> float:
-            settings, started = os.environ | {"PYTHONPATH": str(code)}, time.perf_counter()
+        def seconds(code: Path, *arguments: str) -> tuple[float, float]:
+            """On the clock and of the CPU."""
+            settings, started = os.environ | {"PYTHONPATH": str(code)}, os.times()
             command = [sys.executable, *arguments]
             subprocess.run(command, cwd=folder, env=settings, check=True, capture_output=True)
-            return time.perf_counter() - started
+            taken = np.subtract(os.times(), started)
+            return taken[4], taken[2] + taken[3]
 
         seconds(released, "-m", "replay_study", *SWEEP.split(), "study=sweep")
         rows = []
-        for name, code in {f"commit {RELEASE}": released, "now": ROOT}.items():
-            seconds(code, "-c", "import replay_study.figures.publish")  # Compiles the bytecode.
+        for name, code in [(f"commit {RELEASE}", released), ("now", ROOT)] * ROUNDS:
             taken = seconds(code, "-m", "replay_study.figures", str(study))
             figures = len(list(study.rglob("*.pdf")))
-            rows.append([name, figures, (study / "report.html").stat().st_size / 1e6, taken])
+            rows.append([name, figures, (study / "report.html").stat().st_size / 1e6, *taken])
             shutil.rmtree(study / "figures")
-    table = pd.DataFrame(rows, columns=["drawn by", "figures", "page, MB", "seconds"])
+    table = pd.DataFrame(rows, columns=["drawn by", "figures", "page, MB", "seconds", "of CPU"])
+    table = table.groupby("drawn by", as_index=False, sort=False).min()
     return table.assign(ratio=table["seconds"] / table["seconds"][0])
 
 

@@ -1,5 +1,6 @@
 """Figures, exported tables and figures for a paper, from Python and through the real command."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,9 @@ from synthetic import charts, planted
 
 from replay_study import UsageError
 from replay_study.analysis.content import Chart
-from replay_study.figures import paper, style, tables
+from replay_study.figures import page, paper, style, tables
 from replay_study.figures.draw import draw
-from replay_study.figures.publish import export_chart
+from replay_study.figures.publish import export_chart, publish
 
 TWO = "env=acrobot,cart_pole tau=1,4,8 optimizer.lr=1e-3,1e-2 seeds=4 study=s"
 
@@ -54,6 +55,16 @@ def test_the_command_draws_what_is_out_of_date(tmp_path):
     made = Path("multirun/s/report.html").read_text().partition('id="provenance"')[2]
     for fact in ("--baseline=tau=4", "--interval=bootstrap", "scipy 1.", "pandas ", "steps=1000"):
         assert fact in made
+
+
+def test_a_page_carries_only_so_many_downloads(monkeypatch):
+    monkeypatch.setattr(page, "CARRIED", 50_000)
+    text = publish(planted("seeds=2 study=s"))[-1].read_text()
+    links = re.findall(r'<a href="([^"]*)" download(?: data-packed="([^"]*)")?>', text)
+    assert 20_000 < sum(len(packed) for _, packed in links) <= 50_000
+    left_out = [name for name, packed in links if not packed]
+    assert left_out
+    assert all(Path("multirun/s", name).is_file() for name in left_out)
 
 
 def test_mistakes_are_named(tmp_path):

@@ -29,7 +29,7 @@ def introduction(designs: list[Design], suite: Suite | None) -> str:
     seeds = f"{fewest} to " * int(fewest < most) + count(int(most), "seed")
     sentences = [
         f"This study {f'varies {listing(varied)}' if varied else 'runs one configuration'} on "
-        f"{_some([design.name for design in designs])}, with {seeds} each.",
+        f"{_some([design.name for design in designs], 'environment')}, with {seeds} each.",
         "τ is the number of updates from replayed experience that the agent makes per step.",
         f"A run's score is {MEASURES[designs[0].options.score].meaning}, and higher is better.",
     ]
@@ -241,9 +241,9 @@ def _signed(value: float) -> str:
     return "+" * int(value > 0) + number(value)
 
 
-def _some(values: list[Any]) -> str:
+def _some(values: list[Any], noun: str = "value") -> str:
     names = [spell(value) for value in values]
     if len(names) > MOST_NAMED:
-        return f"{len(names):,} from {names[0]} to {names[-1]}"
+        return f"{count(len(names), noun)} from {names[0]} to {names[-1]}"
     separator = "; " if any(", " in name for name in names) else ", "
     return " and ".join(filter(None, [separator.join(names[:-1]), names[-1]]))

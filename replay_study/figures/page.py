@@ -6,7 +6,7 @@ import json
 import shlex
 from collections.abc import Sequence
 from importlib.metadata import version
-from importlib.resources import files
+from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
@@ -21,8 +21,8 @@ from replay_study.messages.wording import count, number
 from replay_study.store.study import Study
 
 FIRST_ROWS = 100
-LARGEST_CARRIED = 1_000_000
-"""Bytes. The page links to a larger file, in the folder beside it."""
+CARRIED = 2_000_000
+"""Bytes of downloads, as packed. The page links to the rest, in the folder beside it."""
 LEVELS = 999
 """Curves are rounded to this many levels, which is finer than a plot's pixels."""
 
@@ -60,7 +60,7 @@ def render_page(
         "cells": cell_texts,
         "heading": _heading,
     }
-    library = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    library = (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
     return environment.get_template("page.html.jinja").render(
         study=study,
         report=report,
@@ -72,8 +72,20 @@ def render_page(
         chooser=_chooser(report.outlines),
         versions={name: version(name) for name in _DRAWING_PACKAGES},
         first_rows=FIRST_ROWS,
-        largest_carried=LARGEST_CARRIED,
+        carried=_carried([*charts.values(), *tables.values()]),
     )
+
+
+def _carried(exports: list[Export]) -> dict[tuple[str, str], str]:
+    """The smallest files that fit, by stem and kind. A PNG is in the page already, as an image."""
+    files = {(e.stem, kind): e.files[kind] for e in exports for kind in e.files if kind != "png"}
+    carried, room = {}, CARRIED
+    for name in sorted(files, key=lambda name: len(files[name])):
+        packed = _packed(files[name])
+        if (room := room - len(packed)) < 0:
+            break
+        carried[name] = packed
+    return carried
 
 
 def _has_content(section: ReportSection, drawn: dict[str, Export]) -> bool:
