@@ -96,13 +96,20 @@ def test_a_given_value_replaces_a_default():
         ((Price,), {"__annotations__": {"address": int}}, "Mine.address: Struct itself"),
         ((Price,), {"base": lambda self: 1}, "Mine.base is a field"),
         ((Price,), {"total": lambda self: 1}, r"Mine.total must be .* \(self, extra\)"),
-        ((Price,), {"totl": lambda self, extra: 1}, "no method `total`, .* its `totl`"),
         ((Taxed, Doubled), {}, "cannot inherit from both Taxed and Doubled"),
     ],
 )
 def test_a_slip_in_a_class_is_refused_by_name(bases, body, message):
     with pytest.raises(TypeError, match=message):
         type("Mine", bases, body)
+
+
+def test_a_misspelt_method_is_refused_where_it_is_used():
+    misspelt = type("Mine", (Price,), {"totl": lambda self, extra: 1, "__module__": __name__})
+    for cls in (misspelt, type("Child", (misspelt,), {"__module__": __name__})):
+        with pytest.raises(TypeError, match=r"no method `total`, and nothing calls its `totl`"):
+            cls()
+    type("Mended", (misspelt,), {"total": misspelt.totl, "__module__": __name__})()
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def refuse_rival_parents(cls: Any, widest: Any, parents: list[Any]) -> None:
                 )
 
 
-def refuse_bad_overrides(cls: Any, body: dict[str, Any], inherited: dict[str, Member]) -> None:
+def refuse_bad_overrides(cls: Any, body: dict[str, Any]) -> None:
     for name in body.keys() & cls.members.keys():
         member, value = cls.members[name], body[name]
         if not member.is_method:
@@ -27,11 +27,12 @@ def refuse_bad_overrides(cls: Any, body: dict[str, Any], inherited: dict[str, Me
             base = next(vars(base)[name] for base in cls.__mro__[::-1] if name in vars(base))
             names = ", ".join(inspect.signature(base).parameters)
             raise TypeError(f"{cls.__name__}.{name} must be a method that takes ({names})")
-    if not cls.__module__.startswith("replay_study."):
-        _refuse_misspellings(cls, body, inherited)
 
 
 def refuse_missing_methods(cls: Any) -> None:
+    """Only once it is used, so that the other classes of its module still work."""
+    for name, meant in cls._misspellings.items():
+        raise TypeError(f"{cls.__name__} has no method `{meant}`, and nothing calls its `{name}`")
     for name, member in cls.members.items():
         if member.is_method and getattr(getattr(cls, name, None), "__isabstractmethod__", False):
             raise TypeError(f"{cls.__name__} has no method `{name}`")
@@ -49,18 +50,24 @@ def _takes(method: Any, count: int) -> bool:
     return True
 
 
-def _refuse_misspellings(cls: Any, body: dict[str, Any], inherited: dict[str, Member]) -> None:
-    """A new method that nothing calls, named and shaped almost as one that it leaves alone."""
+def misspellings(cls: Any, body: dict[str, Any], inherited: dict[str, Member]) -> dict[str, str]:
+    """New methods that nothing calls, named and shaped almost as those that it leaves alone."""
+    if cls.__module__.startswith("replay_study."):
+        return {}
     methods = {
         name: inspect.unwrap(part) for name, part in body.items() if inspect.isfunction(part)
     }
     called = {name for method in methods.values() for name in method.__code__.co_names}
     left = {name: m.kind for name, m in inherited.items() if m.is_method and name not in body}
+    found = {
+        name: meant
+        for name, meant in cls._misspellings.items()
+        if name not in called and meant in left
+    }
     for name, method in methods.items():
         is_new = not any(name in vars(base) for base in cls.__mro__[1:] if hasattr(base, "members"))
         if is_new and name not in called and not name.startswith("_"):
             for meant in get_close_matches(name.lower(), left, cutoff=0.75):
                 if _takes(method, len(left[meant].args) + 1):
-                    raise TypeError(
-                        f"{cls.__name__} has no method `{meant}`, and nothing calls its `{name}`"
-                    )
+                    found.setdefault(name, meant)
+    return found

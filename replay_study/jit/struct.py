@@ -58,6 +58,7 @@ class Struct:
     constant_names: ClassVar[tuple[str, ...]] = ()
     _accessors: ClassVar[dict[str, Any]] = {}
     _own_defaults: ClassVar[dict[str, Any]] = {}
+    _misspellings: ClassVar[dict[str, str]] = {}
     _supers: ClassVar[dict[str, tuple[type, str]]] = {}
     """The members that stand for `super().name` in a class."""
 
@@ -76,7 +77,8 @@ class Struct:
             for name, annotation in inspect.get_annotations(base, eval_str=True).items():
                 _declare_field(cls, name, annotation)
         cls._own_defaults = {name: body[name] for name in cls._accessors if name in body}
-        mistakes.refuse_bad_overrides(cls, body, widest.members)
+        mistakes.refuse_bad_overrides(cls, body)
+        cls._misspellings = mistakes.misspellings(cls, body, widest.members)
         for name, accessor in cls._accessors.items():
             setattr(cls, name, accessor)
         for name, method in body.items():
