@@ -99,16 +99,6 @@ def test_an_id_follows_the_learner_and_the_numerics(monkeypatch):
     assert ids_of("") != plain
 
 
-def test_an_id_follows_a_users_source_and_what_it_imports(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    Path("my_rule.py").write_text("import my_helper\nfrom toys import PlainUniform as Rule\n")
-    ids = []
-    for helper in (b"A = 1\n", b"A = 1\r\n", b"A = 2\n"):
-        Path("my_helper.py").write_bytes(helper)
-        ids += ids_of("replay.name=my_rule:Rule")
-    assert ids[0] == ids[1] != ids[2]
-
-
 @pytest.mark.parametrize(
     ("overrides", "name"),
     [

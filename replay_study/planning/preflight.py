@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import NamedTuple
 
-from replay_study.config.schema import LogConfig, RunConfig
+from replay_study.config.schema import LogConfig, Named, RunConfig
 from replay_study.config.validate import replace
 from replay_study.messages.errors import UsageError
 from replay_study.planning.hints import hinting
 from replay_study.planning.identity import leads_in, open_settings
 from replay_study.planning.rehearsal import Sketch, rehearse, sketch, sketch_key
-from replay_study.planning.trial import Trial, try_environment
+from replay_study.planning.trial import Trial, take_first_step, try_environment
 from replay_study.training.buffer import Buffer
 from replay_study.training.encoding import Encoding
 from replay_study.training.environments import Environment
@@ -51,7 +51,8 @@ class Preflight:
     def __init__(self, log: LogConfig, is_local: bool) -> None:
         self._log, self._is_local = log, is_local
         self._found: dict[str, Findings] = {}
-        self._trials: dict[str, Trial] = {}
+        self._trials: dict[str, tuple[Trial, list[str]]] = {}
+        self._behind_metrics = Leads([], [])
         self.gatherer = Gatherer()
 
     def check(self, config: RunConfig) -> Findings:
@@ -62,7 +63,7 @@ class Preflight:
 
     def metric_sources(self) -> tuple[str, ...]:
         """No log changes a run, so a metric's code tells its outputs apart, and not its id."""
-        return tuple(self.gatherer.gather(leads_in([(each,)])).digest for each in self._log.metrics)
+        return tuple(self.gatherer.gather(self._leads_of(m)).digest for m in self._log.metrics)
 
     def _find(self, config: RunConfig) -> Findings:
         gatherer = self.gatherer
@@ -73,26 +74,24 @@ class Preflight:
             gatherer.mark_outputs(touched & gatherer.changed())
         env, cap, network, repeatable, leads = tried
         with blame(_label(leads)):
-            own, whole = gatherer.gather(leads), gatherer.gather(self._with_metrics(leads))
+            own = whole = gatherer.gather(leads)
+            if self._log.metrics:
+                whole = gatherer.gather(leads.joined(self._leads_of(*self._log.metrics)))
         sizes = env.observations[0].nbytes, env.actions, cap
         return Findings(*sizes, network, repeatable, own.digest, whole.code, whole.packages)
 
     def _try(self, config: RunConfig) -> _Tried:
+        """What a trial sees becomes part of an id, so no log and no clock has a say in this one."""
         leads = leads_in(open_settings(config), config.env.id)
-        whole = self._with_metrics(leads)
-        self.gatherer.watch(whole.arguments)
-        with blame(_label(whole)), self.gatherer.trying(whole) as imported:
-            with blame(_env_label(config)), hinting(config.env):
-                arguments = [*leads.arguments, *_registered_texts(config.env.id)]
-                self.gatherer.watch(arguments)
-                if (key := repr(config.env)) not in self._trials:
-                    trial = try_environment(config, bool(self._log.evaluate_every))
-                    self._trials[key] = trial._replace(modules=[*trial.modules, *imported])
-            env = self._trials[key]
-            if (cap := config.env.max_episode_steps or env.registered_limit) is None:
-                label = _env_label(config)
-                raise UsageError(f"{label}: its episodes have no limit; set env.max_episode_steps")
-            modules, repeatable = env.modules, env.repeatable
+        self.gatherer.watch(leads.arguments)
+        if (key := repr(config.env)) not in self._trials:
+            self._trials[key] = self._try_environment(config)
+        env, registered = self._trials[key]
+        if (cap := config.env.max_episode_steps or env.registered_limit) is None:
+            label = _env_label(config)
+            raise UsageError(f"{label}: its episodes have no limit; set env.max_episode_steps")
+        modules, repeatable = env.modules, env.repeatable
+        with blame(_label(leads)), self.gatherer.trying(leads) as seen:
             if config.agent.network:
                 from replay_study.planning.network_trial import try_network
 
@@ -103,15 +102,31 @@ class Preflight:
                 network = sketch(config, opened)
                 config = _settled(config, cap, network)
                 _build_replay_rule(config, opened)
-            rehearse(config, self._log, self._is_local)
-        leads = leads._replace(arguments=arguments, modules={*modules, *imported})
+                take_first_step(opened)
+            rehearse(config, LogConfig(), self._is_local)
+        leads = leads.joined(Leads([], registered, None, {*modules, *seen.modules}, seen.files))
+        self._try_metrics(config, leads)
         return _Tried(env, cap, network, repeatable, leads)
 
-    def _with_metrics(self, leads: Leads) -> Leads:
-        more = leads_in([self._log.metrics])
-        return leads._replace(
-            names=leads.names + more.names, arguments=leads.arguments + more.arguments
-        )
+    def _try_environment(self, config: RunConfig) -> tuple[Trial, list[str]]:
+        """With the texts in its registration."""
+        leads = leads_in(list(vars(config.env).values()), config.env.id)
+        with blame(_env_label(config)), hinting(config.env), self.gatherer.trying(leads) as seen:
+            self.gatherer.watch(registered := _registered_texts(config.env.id))
+            trial = try_environment(config, bool(self._log.evaluate_every))
+        return trial._replace(modules=[*trial.modules, *seen.modules]), registered
+
+    def _try_metrics(self, config: RunConfig, leads: Leads) -> None:
+        if self._log.metrics:
+            metrics = leads_in([self._log.metrics])
+            self.gatherer.watch(metrics.arguments)
+            with blame(_label(metrics)), self.gatherer.trying(leads.joined(metrics)) as seen:
+                rehearse(config, self._log, self._is_local)
+            found = Leads([], [], None, seen.modules, seen.files - {*leads.files})
+            self._behind_metrics = self._behind_metrics.joined(found)
+
+    def _leads_of(self, *metrics: Named) -> Leads:
+        return leads_in([metrics]).joined(self._behind_metrics)
 
 
 def _settled(config: RunConfig, episode_cap: int, network: Sketch) -> RunConfig:

@@ -57,6 +57,12 @@ def try_environment(config: RunConfig, is_evaluated: bool) -> Trial:
     return trial
 
 
+def take_first_step(env: Environment) -> None:
+    """By then it has usually opened its files."""
+    env.reset()
+    env.step(0)
+
+
 def _play(
     config: RunConfig, steps: int, deadline: float = np.inf, is_evaluated: bool = False
 ) -> _Play:

@@ -1,18 +1,18 @@
 """All of a user's that a run needs, as it was when the run was given its id."""
 
 import pickle
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from replay_study.messages.errors import ContractError
-from replay_study.usercode import importer
-from replay_study.usercode.data import Stamp, content_digest, stamp
+from replay_study.usercode.data import content_digest, stamp
 from replay_study.usercode.fingerprint import Fingerprint
 from replay_study.usercode.generators import sharing
+from replay_study.usercode.importer import Imports
 from replay_study.usercode.locations import is_users_module, locate
 from replay_study.usercode.objects import is_unimportable
 from replay_study.usercode.packages import release
@@ -20,8 +20,6 @@ from replay_study.usercode.sources import SHIPPED, Module
 
 SPEC = "spec"
 """The name of a Gymnasium registration among the objects."""
-
-_data_seen: dict[str, str] = {}
 
 
 class Code(NamedTuple):
@@ -42,22 +40,17 @@ class Code(NamedTuple):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Inside, this process runs just this code. It raises if the data or a package differs."""
-        stamps = self._check_surroundings()
-        own = [name for name, module in self.modules.items() if module.source is not None]
-        loaded = [name for name in own if name in sys.modules]
-        is_stale = any(importer.source_of(name) != self.modules[name].source for name in loaded)
-        is_stale |= any(_data_seen.get(text, same) != same for text, same in self.data.items())
-        _data_seen.update(self.data)
+        self._refuse_other_releases()
+        sources = tuple((name, module.source) for name, module in self.modules.items())
+        loaded = _loaded(sources, self.objects, tuple(self.data.items()))
         with ExitStack() as stack:
+            stack.enter_context(self._guarding_data())
             if self.is_users:
-                stack.enter_context(importer.serving(self._find, loaded if is_stale else ()))
-            stack.callback(self._refuse_changes, stamps)
+                stack.enter_context(loaded.imports.serving(self.modules, self._find))
             for name in self.first_imports:
                 import_module(name)
-            importer.register_again(self.modules)
-            objects, generators = _unpickled(self.objects, repr(self.modules))
-            stack.enter_context(holding(objects))
-            stack.enter_context(sharing(self.modules, generators))
+            stack.enter_context(holding(loaded.objects))
+            stack.enter_context(sharing(self.modules, loaded.generators))
             yield
 
     def _find(self, name: str) -> Module | None:
@@ -68,23 +61,38 @@ class Code(NamedTuple):
             )
         return self.modules.get(name)
 
-    def _check_surroundings(self) -> dict[str, Stamp | None]:
+    def _refuse_other_releases(self) -> None:
         for name, planned in self.releases.items():
             if (found := release(name)) not in (planned, None):
                 raise ContractError(
                     f"{name} is {found} here, and the run was planned for {planned}"
                 )
-        stamps = {text: stamp(text) for text in self.data}
-        for text, files in stamps.items():
-            if files is None or content_digest(text, files) != self.data[text]:
-                raise ContractError(_changed(text, "since the run was planned"))
-        return stamps
 
-    def _refuse_changes(self, stamps: dict[str, Stamp | None]) -> None:
+    @contextmanager
+    def _guarding_data(self) -> Iterator[None]:
+        digests = {self._here(text): digest for text, digest in self.data.items()}
+        stamps = {text: stamp(text) for text in digests}
         for text, files in stamps.items():
-            if stamp(text) != files:
-                importer.forget()  # A module may have kept what it read.
+            if files is None:
+                raise ContractError(f"{text} is part of the run's id, and is not on this machine")
+            if content_digest(text, files) != digests[text]:
+                raise ContractError(_changed(text, "since the run was planned"))
+        try:
+            yield
+        finally:
+            for text in (text for text, files in stamps.items() if stamp(text) != files):
+                _loaded.cache_clear()  # A module may have kept what it read.
                 raise ContractError(_changed(text, "during the run"))
+
+    def _here(self, text: str) -> str:
+        """Ray puts a package, with the files in it, elsewhere."""
+        for name, module in self.modules.items():
+            for folder in module.folders or ():
+                is_inside = Path(text).is_relative_to(folder) and not Path(folder).exists()
+                if is_inside and (spec := locate(name)) and spec.submodule_search_locations:
+                    moved = next(iter(spec.submodule_search_locations))
+                    return str(moved / Path(text).relative_to(folder))
+        return text
 
 
 NO_CODE = Code({}, (), b"", {}, {})
@@ -105,14 +113,28 @@ def holding(objects: dict[str, Any]) -> Iterator[None]:
         yield
 
 
-@lru_cache(maxsize=1)
-def _unpickled(objects: bytes, _modules: str) -> tuple[dict[str, Any], list[Any]]:
-    found = pickle.loads(objects) if objects else {}
-    return found, Fingerprint(found, is_unimportable).generators
+class _Loaded:
+    """What a process keeps of one `Code` between its runs."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self.imports, self._pickled = Imports(), pickled
+
+    @cached_property
+    def objects(self) -> dict[str, Any]:
+        return pickle.loads(self._pickled) if self._pickled else {}
+
+    @cached_property
+    def generators(self) -> list[Any]:
+        return Fingerprint(self.objects, is_unimportable).generators
+
+
+@lru_cache(maxsize=32)
+def _loaded(_sources: Any, objects: bytes, _data: Any) -> _Loaded:
+    return _Loaded(objects)
 
 
 def _changed(text: str, when: str) -> str:
     return (
         f"{text} has changed {when}, and the run's id is that of its old content. "
-        "If it is an output, give it to an argument whose name starts with output_"
+        "Repeat the command; if it is an output, name it in an argument that starts with output_"
     )

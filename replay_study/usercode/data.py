@@ -8,6 +8,7 @@ from pathlib import Path
 from replay_study.messages.errors import UsageError
 
 MAX_FILES = 20_000
+_SMALL_BYTES = 2**20
 _LITTER = {"__pycache__", ".git", ".DS_Store", ".ipynb_checkpoints"}
 
 Stamp = tuple[tuple[str, int, int, int], ...]
@@ -34,7 +35,9 @@ def stamp(text: str) -> Stamp | None:
 
 
 def content_digest(text: str, files: Stamp) -> str:
-    return _digest(Path(text).expanduser().absolute(), files)
+    """A small one is read each time, since a file system may round the times in a stamp."""
+    is_small = len(files) == 1 and files[0][1] < _SMALL_BYTES
+    return (_digest.__wrapped__ if is_small else _digest)(Path(text).expanduser().absolute(), files)
 
 
 @cache

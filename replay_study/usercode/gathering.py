@@ -4,19 +4,18 @@ import hashlib
 import importlib
 import pickle
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from replay_study.messages.errors import ContractError
-from replay_study.usercode import importer
 from replay_study.usercode.code import SPEC, Code, holding
 from replay_study.usercode.data import Stamp, content_digest, stamp
 from replay_study.usercode.fingerprint import Fingerprint
 from replay_study.usercode.generators import sharing
-from replay_study.usercode.locations import is_users_file, is_users_module
+from replay_study.usercode.importer import Imports
 from replay_study.usercode.objects import (
     find_spec,
     is_unimportable,
@@ -24,6 +23,7 @@ from replay_study.usercode.objects import (
     stock_digest,
     texts_in,
 )
+from replay_study.usercode.opened import Opened, watching
 from replay_study.usercode.packages import GENERAL_TOOLS, Distributions, release
 from replay_study.usercode.sources import Module, Reader, import_object, named_modules
 
@@ -38,6 +38,20 @@ class Leads(NamedTuple):
     env_id: str | None = None
     modules: Collection[str] = ()
     """Those that were seen in use."""
+    files: Collection[str] = ()
+    """Those that were seen to be read."""
+
+    def joined(self, other: "Leads") -> "Leads":
+        texts = self.names + other.names, self.arguments + other.arguments
+        found = {*self.modules, *other.modules}, {*self.files, *other.files}
+        return Leads(*texts, self.env_id, *found)
+
+
+class Seen(NamedTuple):
+    """What no name leads to: the user's modules that are imported, and the files that are read."""
+
+    modules: set[str]
+    files: set[str]
 
 
 class Gathered(NamedTuple):
@@ -58,35 +72,40 @@ class Gatherer:
         self._pickles: dict[tuple[str, ...], bytes] = {}
         self._stamps: dict[str, Stamp | None] = {}
         self._outputs: set[str] = set()
+        self._written: set[str] = set()
+        self._imports: dict[tuple[str, ...], Imports] = defaultdict(Imports)
         self._imported_in_trial: set[str] = set()
         self.needs_workers = False
         """This process holds older code than was hashed, or may."""
 
     @contextmanager
-    def trying(self, leads: Leads) -> Iterator[set[str]]:
-        """Runs the code as it was read. Yields the user's modules that it is seen to import."""
-        held, surprises = self._objects(leads), set[str]()
-        pickled = self._pickled(leads)
+    def trying(self, leads: Leads) -> Iterator[Seen]:
+        """Runs the code as it was read. What it yields is complete afterwards."""
+        held, pickled, seen = self._objects(leads), self._pickled(leads), Seen(set(), set())
         known, _ = self._reader.closure(self._roots(leads))
 
         def find(name: str) -> Module | None:
             if (module := self._reader.module(name)) and name not in known:
-                surprises.add(name)
+                seen.modules.add(name)
             return module
 
-        with importer.serving(find, _stale(known)):
-            try:
-                importer.register_again(known)
-                objects = {name: value for name, (value, _) in held.items()}
-                generators = [each for _, seen in held.values() for each in seen.generators]
-                if pickled and b"__main__" not in pickled:  # So that it names the new classes.
-                    objects = pickle.loads(pickled)
-                with holding(objects), sharing(known, generators):
-                    yield surprises
-            finally:
-                self._imported_in_trial = set(sys.modules)
-                if surprises:  # So that they are seen again for the next config.
-                    importer.forget()
+        with ExitStack() as stack:
+            stack.enter_context(self._imports[tuple(known)].serving(known, find))
+            is_users = known or b"__main__" in pickled
+            opened = stack.enter_context(watching()) if is_users else Opened(set(), set())
+            for name in sorted(known.keys() & _modules_of(held)):
+                importlib.import_module(name)
+            objects = {name: value for name, (value, _) in held.items()}
+            if pickled and b"__main__" not in pickled:  # So that it names the new classes.
+                objects = pickle.loads(pickled)
+            stack.enter_context(holding(objects))
+            stack.enter_context(sharing(known, Fingerprint(objects, is_unimportable).generators))
+            yield seen
+            self._imported_in_trial |= sys.modules.keys() & {*known, *seen.modules}
+        self._written |= opened.written
+        seen.files.update(opened.read - self._written)
+        if seen.modules or opened.read:  # A module that keeps them would hide them the next time.
+            del self._imports[tuple(known)]
 
     def watch(self, texts: Iterable[str]) -> None:
         """Call this before the user's code has had a chance to write to them."""
@@ -105,7 +124,7 @@ class Gatherer:
         held = self._objects(leads)
         modules, libraries = self._reader.closure(self._roots(leads))
         extensions = [str(module.file) for module in modules.values() if module.source is None]
-        self.watch(paths := [*self._arguments(leads), *extensions])
+        self.watch(paths := [*self._arguments(leads), *extensions, *sorted(leads.files)])
         stamps = {text: self._stamps[text] for text in paths if text not in self._outputs}
         data = {text: content_digest(text, s) for text, s in stamps.items() if s is not None}
         suppliers = libraries - GENERAL_TOOLS
@@ -160,33 +179,12 @@ class Gatherer:
         return [*leads.arguments, *texts_in(spec_parts(spec[0]) if spec else ())]
 
     def _roots(self, leads: Leads) -> list[str]:
-        held = [module for _, seen in self._objects(leads).values() for module in seen.modules]
+        held = _modules_of(self._objects(leads))
         return [*named_modules([*leads.names, *self._arguments(leads)]), *held, *leads.modules]
 
 
-def _stale(known: dict[str, Module]) -> list[str]:
-    """The modules that must be imported anew, for the code that runs to be what was read."""
-    loaded = [name for name in known if name in sys.modules and known[name].source is not None]
-    if any(module.computes_imports for module in known.values()):
-        names = [name for name, module in sys.modules.copy().items() if _is_source(module)]
-        return [name for name in names if is_users_module(name)]  # So that each import is seen.
-    return loaded if any(_is_edited(name, known[name]) for name in loaded) else []
-
-
-def _is_edited(name: str, module: Module) -> bool:
-    if (source := importer.source_of(name)) is not None:
-        return source != module.source
-    import psutil
-
-    if getattr(sys.modules[name], "__file__", None) != module.file:
-        return True
-    started = psutil.Process().create_time() - 2  # File systems round their times.
-    return bool(module.file and Path(module.file).stat().st_mtime > started)
-
-
-def _is_source(module: Any) -> bool:
-    file = str(getattr(module, "__dict__", {}).get("__file__"))
-    return file.endswith(".py") and is_users_file(file)
+def _modules_of(held: dict[str, tuple[Any, Fingerprint]]) -> set[str]:
+    return {module for _, seen in held.values() for module in seen.modules}
 
 
 def _libraries_behind(modules: Iterable[str]) -> Iterator[str]:

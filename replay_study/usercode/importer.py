@@ -2,7 +2,8 @@
 
 import linecache
 import sys
-from collections.abc import Callable, Collection, Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -12,57 +13,49 @@ from types import ModuleType
 from typing import Any
 
 from replay_study.usercode.generators import seeded_generators
-from replay_study.usercode.locations import locate
+from replay_study.usercode.locations import is_users_file, is_users_module, locate
 from replay_study.usercode.sources import Module
 
-_registered: dict[str, dict[str, Any]] = {}
-"""What each module that was imported here registered with Gymnasium, in order."""
 
+class Imports:
+    """Modules that are run once, and kept apart from those that the process has imported itself."""
 
-@contextmanager
-def serving(find: Callable[[str], Module | None], stale: Collection[str]) -> Iterator[None]:
-    """Imports get what `find` gives. Stale modules of the caller's are back afterwards."""
-    callers = {name: sys.modules.pop(name) for name in stale if source_of(name) is None}
-    if stale:
-        forget()
-    registry, finder = dict(_registry()), _Finder(find)
-    sys.meta_path.insert(0, finder)
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(finder)
-        if callers:
-            forget()
-            sys.modules.update(callers)
-            _registry().update(registry)
+    def __init__(self) -> None:
+        self._modules: dict[str, ModuleType] = {}
+        self._registered: dict[str, dict[str, Any]] = {}
+        """What each has registered with Gymnasium, in order."""
 
-
-def source_of(name: str) -> bytes | None:
-    """What a module was run from, if it was imported here."""
-    loader = getattr(sys.modules.get(name), "__loader__", None)
-    return loader.module.source if isinstance(loader, _Loader) else None
-
-
-def register_again(modules: Collection[str]) -> None:
-    """Two modules may register one Gymnasium id, and each runs only once."""
-    for name, specs in _registered.items():
-        if name in modules:
+    @contextmanager
+    def serving(
+        self, known: dict[str, Module], find: Callable[[str], Module | None]
+    ) -> Iterator[None]:
+        """Imports get what `find` gives. Afterwards the caller's modules are back."""
+        tops = {name.partition(".")[0] for name in known}
+        is_open = any(module.computes_imports for module in known.values())
+        callers = {name: sys.modules.pop(name) for name in _loaded(tops, is_open)}
+        registry, finder = dict(_registry()), _Finder(find, self._registered)
+        sys.modules.update(self._modules)
+        for specs in self._registered.values():
             _registry().update(specs)
-
-
-def forget() -> None:
-    """The modules that were imported here will be run anew."""
-    for name in list(_registered):
-        if source_of(name) is not None:
-            del sys.modules[name]
-        del _registered[name]
+        sys.meta_path.insert(0, finder)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(finder)
+            served = [name for name in self._registered if name in sys.modules]
+            self._modules = {name: sys.modules.pop(name) for name in served}
+            sys.modules.update(callers)
+            for specs in self._registered.values():
+                for name in (name for name, spec in specs.items() if _home(spec) in served):
+                    _registry().pop(name, None)
+            _registry().update(registry)
 
 
 class _Finder:
     serves_snapshot = True
 
-    def __init__(self, find: Callable[[str], Module | None]) -> None:
-        self._find = find
+    def __init__(self, find: Callable[[str], Module | None], registered: dict[str, Any]) -> None:
+        self._find, self._registered = find, registered
 
     def find_spec(self, name: str, _path: Any, _target: Any = None, /) -> ModuleSpec | None:
         module = self._find(name)
@@ -72,14 +65,15 @@ class _Finder:
         if not Path(place).exists() and (here := locate(name)):  # Ray puts files elsewhere.
             folders = module.folders and list(here.submodule_search_locations or ())
             module = module._replace(file=here.origin, folders=folders)
-        spec = ModuleSpec(name, _Loader(module), origin=module.file)  # type: ignore[arg-type]
+        loader: Any = _Loader(module, self._registered)
+        spec = ModuleSpec(name, loader, origin=module.file)
         spec.submodule_search_locations, spec.has_location = module.folders, bool(module.file)
         return spec
 
 
 class _Loader:
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, registered: dict[str, Any]) -> None:
+        self.module, self._registered = module, registered
 
     def create_module(self, _spec: ModuleSpec) -> None:
         return None
@@ -103,11 +97,37 @@ class _Loader:
         linecache.cache[file] = len(source), None, decode_source(source).splitlines(True), file
         for library in {"torch", "gymnasium"} & {name.partition(".")[0] for name in code.co_names}:
             import_module(library)  # First, so that what the module does to it can be told apart.
+        for name in list(sys.modules) if self.module.folders else ():
+            parent, _, child = name.rpartition(".")
+            if parent == module.__name__:  # An extension module is loaded only once.
+                setattr(module, child, sys.modules[name])
         before = dict(_registry())
+        warnings.filterwarnings("ignore", ".*Overriding environment")  # It may be a second copy.
         with seeded_generators(0, module.__name__):
             exec(code, vars(module))
         added = {name: spec for name, spec in _registry().items() if before.get(name) is not spec}
-        _registered[module.__name__] = added
+        self._registered[module.__name__] = added
+
+
+def _loaded(tops: set[str], is_open: bool) -> list[str]:
+    """The modules of these packages that this process has run, or all of a user's."""
+    return [
+        name
+        for name, module in (sys.modules.copy().items() if tops else ())
+        if (name.partition(".")[0] in tops or is_open)
+        and _is_source(getattr(module, "__dict__", {}))
+        and is_users_module(name)
+    ]
+
+
+def _is_source(space: dict[str, Any]) -> bool:
+    file = space.get("__file__")
+    return str(file).endswith(".py") and is_users_file(file) if file else "__path__" in space
+
+
+def _home(spec: Any) -> str:
+    maker = spec.entry_point
+    return maker.partition(":")[0] if isinstance(maker, str) else getattr(maker, "__module__", "")
 
 
 def _registry() -> dict[str, Any]:

@@ -39,15 +39,20 @@ def is_users_module(module: str) -> bool:
 
 
 @cache
+def is_our_file(file: str) -> bool:
+    return Path(file).is_relative_to(_OURS)
+
+
+@cache
 def is_users_file(file: str) -> bool:
     path = Path(file)
-    if file.startswith("<") or path.is_relative_to(_OURS) or path.is_relative_to(_STANDARD):
+    if file.startswith("<") or is_our_file(file) or path.is_relative_to(_STANDARD):
         return False
     if {"site-packages", "dist-packages"} & set(path.parts):
         return False
     return not any(
         path.is_relative_to(root) and _was_installed(root, path.relative_to(root).as_posix())
-        for root in map(Path, sys.path)
+        for root in (Path(entry).absolute() for entry in sys.path)
     )
 
 

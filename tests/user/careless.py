@@ -2,13 +2,15 @@
 
 import random
 import threading
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from replay_study.jit import Floats, compiled
+from replay_study.jit import Bytes, Floats, compiled
 from replay_study.training.environments import Environment
+from replay_study.training.replay import ReplayRule
 
 STREAM = np.random.default_rng()
 
@@ -92,6 +94,101 @@ def counting(env):
 
 def scaled(env, by):
     return gymnasium.wrappers.TransformReward(env, lambda reward: by * reward)
+
+
+class Shared(gymnasium.RewardWrapper):
+    """All its copies count their steps in one place."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        Shared.steps = 0
+
+    def reward(self, reward):
+        Shared.steps += 1
+        return Shared.steps
+
+
+def unreadable(env):
+    return Path("nowhere/map.txt").read_text()
+
+
+def wordy(env):
+    env.observation_space = spaces.Dict(mission=spaces.Space())
+    return env
+
+
+def network(shape, actions, fault=None):
+    import torch
+
+    faults = {
+        None: lambda q: q,
+        "masked": lambda q: q.masked_fill(torch.arange(actions) == 0, -torch.inf),
+        "double": torch.Tensor.double,
+        "squeezed": torch.squeeze,
+        "detached": torch.detach,
+        "unseeded": lambda q: q + np.random.default_rng().random(),
+    }
+    layer = torch.nn.Linear(shape[0], actions)
+    layer.register_forward_hook(lambda _layer, _inputs, q: faults[fault](q))
+    return layer
+
+
+class Distinct(ReplayRule):
+    """It counts on a buffer that holds a whole batch."""
+
+    def __init__(self, config, buffer, random):
+        assert buffer.capacity >= config.replay.batch_size
+        super().__init__(config, buffer, random)
+
+    def sample(self, batch, progress):
+        batch.slots[: batch.size] = STREAM.choice(self.buffer.filled, batch.size, replace=False)
+
+
+class LampUint8(Environment):
+    """Compiled. One of three lamps is lit, and its action pays 1."""
+
+    lamps: Bytes
+    lit: int
+    dtype = np.uint8
+
+    def __init__(self, _config, random):
+        super().__init__(random, shape=(3,), actions=3, dtype=self.dtype)
+        self.lamps = self.raw_observation
+
+    @compiled
+    def reset(self) -> None:
+        self.lamps[self.lit] = 0
+        self.lit = self.random.below(3)
+        self.lamps[self.lit] = 1
+
+    @compiled
+    def step(self, action: int) -> float:
+        reward = 1.0 if action == self.lit else 0.0
+        self.reset()
+        return reward
+
+
+class LampBool(LampUint8):
+    dtype = bool
+
+
+class Precise(LampUint8):
+    dtype = np.float64
+
+
+class LampFloat32(LampUint8):
+    seen: Floats
+    dtype = np.float32
+
+    def __init__(self, config, random):
+        super().__init__(config, random)
+        self.seen = self.observation
+
+    @compiled
+    def reset(self) -> None:
+        self.seen[self.lit] = 0
+        self.lit = self.random.below(3)
+        self.seen[self.lit] = 1
 
 
 class Walk(Environment):
