@@ -64,7 +64,7 @@ def rehearse(config: RunConfig, log: LogConfig, is_local: bool) -> None:
     parts = _own_parts(config) + [f"log.metrics={metric.name}" for metric in log.metrics]
     if not parts:
         return
-    brief = {
+    brief: dict[str, object] = {
         "steps": 10**6,
         "episodes": None,
         "tau": 1.0,
