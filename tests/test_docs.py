@@ -49,7 +49,7 @@ def test_links_resolve_and_commands_plan(page, capsys):
     for arguments in commands_in(text):
         if not {"hydra/sweeper=optuna", "dry_run=true", "--help", "--cfg"} & {*arguments}:
             replay_study.run([*arguments, "dry_run=true"])
-            assert " to run: about " in capsys.readouterr().out
+            assert re.search(" to run.*: about ", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("arguments", commands_in(GUIDE), ids=" ".join)

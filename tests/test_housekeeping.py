@@ -54,6 +54,8 @@ def test_list_and_show(tmp_path, studies, original):
     assert "3 runs of 1 configuration" in shown and f"python -m replay_study {GRID}" in shown
     assert f"{original.select({'tau': 4}).runs['performance'].mean():.1f}" in shown
     assert "4 runs of 2 configurations" in studies("show old")
+    rows = studies(f"show '{ROOT}/tests/studies/format_2'").splitlines()[-2:]
+    assert [row.split()[0] for row in rows] == ["plain", "c51"]
 
 
 @pytest.mark.parametrize(

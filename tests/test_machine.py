@@ -170,7 +170,8 @@ def test_the_default_path_needs_nothing_that_windows_lacks(tmp_path):
     assert (study / "report.html").exists()
     expected = replay_study.run([*grid, "workers=1", "store=x"])
     assert replay_study.load(study).episodes.equals(expected.episodes)
-    command(tmp_path, "drop", study, "tau=1", module="replay_study.studies", **options)
+    for job, taus in (("drop", "tau=1"), ("export", "tau=0.5")):
+        command(tmp_path, job, study, taus, module="replay_study.studies", **options)
     names = [path.name for path in Path("multirun").rglob("*")]
     assert not [name for name in names if re.search(r'[<>:"\\|?*]|[. ]$', name)]
 

@@ -121,6 +121,20 @@ def test_the_study_of_format_1_opens_whole():
     assert (study.base["tau"], study.commands[0].arguments[0]) == (1, "tau=1,4")
 
 
+def test_the_study_of_format_2_opens_whole():
+    study = replay_study.load(ROOT / "tests/studies/format_2")
+    assert list(study.runs["performance"]) == pytest.approx([29.947, 78.7515, 19.8015, 13.616])
+    assert list(study.runs["arm"].cat.categories) == ["plain", "c51"]
+    missing = study.missing[["arm", "environment", "seed"]].to_numpy().tolist()
+    assert missing == [["c51", "pole", 2], ["plain", "pole", 2]]
+    assert (len(study.episodes), len(study.diagnostics)) == (500, 8)
+    assert study.diagnostics["action_gap"][0] == pytest.approx(1.590582)
+    assert study.evaluations["overestimation"][1] == pytest.approx(-48.128418)
+    assert study.network(study.runs["run_id"][0])(torch.zeros(1, 4)).shape == (1, 2)
+    assert study.versions["numba"] == ["0.68.1"] and study.runs["repeatable"].all()
+    assert "experiment=labelled" in study.commands[0].arguments
+
+
 def test_a_newer_format_is_refused_and_left_alone():
     shutil.copytree(ROOT / "tests/studies/format_1", "multirun/s")
     manifest = Path("multirun/s/study.json")

@@ -32,6 +32,8 @@ class Grid:
             for entry in plan.entries
         }
         self.values = swept_values(self._configs.values())
+        for label in self.values.keys() & LABELS:  # As they were declared.
+            self.values[label] = list(dict.fromkeys(getattr(e, label) for e in plan.entries))
         self.swept = [key for key in self.values if key not in LABELS]
         has_labels = any(entry.arm or entry.environment for entry in plan.entries)
         self.keys = telling_columns(self._configs.values()) if has_labels else self.swept

@@ -127,6 +127,7 @@ def _tally(study: Study) -> str:
 
 def _scores(study: Study) -> str:
     runs = pd.concat([study.runs, study.missing.assign(status="missing")], ignore_index=True)
+    runs = runs.sort_values(["environment", "arm"], kind="stable")
     keys, statuses = distinguishing(runs), ["diverged", "failed", "missing"]
     cells = runs.groupby("config_id", sort=False)
     rows = [[*keys, "runs", *statuses, "performance", "± s.e."]]
