@@ -5,8 +5,8 @@ import gzip
 import json
 import shlex
 from collections.abc import Sequence
-from importlib.metadata import version
 from importlib import resources
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import jinja2
