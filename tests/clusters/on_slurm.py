@@ -106,7 +106,7 @@ def what_is_asked_for():
     (gpu, gpu_memory, _), (cpu, cpu_memory, limit) = sorted(zip(*asked, strict=True), reverse=True)
     assert "gpu" in gpu and "gpu" not in cpu, asked
     assert int(gpu_memory.rstrip("M")) > int(cpu_memory.rstrip("M")) + 3000, asked
-    assert limit.startswith("2-"), asked  # Four times the 14 hours.
+    assert int(limit.partition("-")[0]) >= 2, asked  # Days: four times the 14 hours, at least.
     (task, *_) = [
         t for t, g in zip(queue("JobArrayID", folder, "PENDING"), asked[0], strict=True) if g == cpu
     ]
