@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from replay_study.command.listings import LISTINGS, print_listing
-from replay_study.command.stock_hydra import plugins_in, refuse_hydra_settings, sweep_with_plugins
-from replay_study.command.sweep import sweep
 from replay_study.config.compose import Composer
 from replay_study.config.grid import compose
 from replay_study.config.hydra_internals import get_args_parser
 from replay_study.messages.errors import UsageError
-from replay_study.planning.plan import make_plan
 
 
 def run_command(arguments: Sequence[str]) -> tuple[Path | None, int]:
@@ -32,8 +29,15 @@ def run_command(arguments: Sequence[str]) -> tuple[Path | None, int]:
         raise UsageError("--package and --resolve go with --cfg; to rerun, repeat the command")
 
     axes = composer.parse(options.overrides)
-    if plugins_in(compose(composer, axes)):
-        return sweep_with_plugins(composer, axes, list(arguments))
-    refuse_hydra_settings(axes)
+    composed = compose(composer, axes)
+
+    # Only now, so that a listing or a slip of the keys does not wait for Numba and Arrow.
+    from replay_study.command import stock_hydra
+    from replay_study.command.sweep import sweep
+    from replay_study.planning.plan import make_plan
+
+    if stock_hydra.plugins_in(composed):
+        return stock_hydra.sweep_with_plugins(composer, axes, list(arguments))
+    stock_hydra.refuse_hydra_settings(axes)
     plan = make_plan(composer, axes)
     return plan.path, sweep(plan, list(arguments))

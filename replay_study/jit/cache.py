@@ -21,6 +21,7 @@ import numpy as np
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from replay_study.usercode.fingerprint import Fingerprint
@@ -40,6 +41,10 @@ _ENGINE = _engine_files()
 """Read as the engine is imported, so that a later edit cannot lend its name to this code."""
 
 
+def is_ours(function: FunctionType) -> bool:
+    return function.__module__.startswith("replay_study.")
+
+
 def cache_key(function: FunctionType, signature: Any) -> str:
     """Covers the function and all that it uses as they are in memory, which is what Numba reads."""
 
@@ -50,8 +55,7 @@ def cache_key(function: FunctionType, signature: Any) -> str:
             return part is function or (isinstance(part, FunctionType) and bool(part.__closure__))
         return not isinstance(part, type) or hasattr(part, "__members__")
 
-    is_ours = function.__module__.startswith("replay_study.")
-    kinds = str(signature) if is_ours else (*signature.args, signature.return_type)
+    kinds = str(signature) if is_ours(function) else (*signature.args, signature.return_type)
     # The source also covers what is registered with Numba and never named, as an overload is.
     parts = _surroundings(), function, kinds, source_digest(function.__module__)
     return Fingerprint(parts, is_unknown).digest
@@ -60,12 +64,15 @@ def cache_key(function: FunctionType, signature: Any) -> str:
 class CacheFile(NullCache):
     """What a Numba dispatcher asks. A file that cannot be read or written is only a miss."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, is_ours: bool) -> None:
         self._file = (folder := _folder()) and folder / f"{name}.nbc"
-        self._name = name.encode()
+        self._name, self._is_ours = name.encode(), is_ours
 
     def load_overload(self, _signature: Any, context: Any) -> Any:
-        context.refresh()
+        if self._is_ours:  # It links to nothing else, and Numba's registries are slow to import.
+            rtsys.initialize(context)
+        else:
+            context.refresh()
         with suppress(Exception):
             content = self._file.read_bytes() if self._file else b""
             checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]

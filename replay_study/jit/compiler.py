@@ -10,7 +10,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from replay_study.jit.cache import CacheFile, cache_key
+from replay_study.jit.cache import CacheFile, cache_key, is_ours
 from replay_study.messages.errors import ContractError, UsageError
 from replay_study.usercode.blame import place
 
@@ -49,7 +49,7 @@ def compile_function(function: Any, signature: Any, label: str) -> MachineCode:
             "NUMBA_DISABLE_JIT is set, but the engine runs only compiled; unset it. "
             "To debug a method of your own, remove its @compiled"
         )
-    dispatcher._cache = CacheFile(twin.__qualname__)
+    dispatcher._cache = CacheFile(twin.__qualname__, is_ours(function))
     try:
         dispatcher.compile(signature)
     except (NumbaError, UnsupportedBytecodeError) as error:
