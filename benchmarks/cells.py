@@ -36,6 +36,13 @@ CELLS = {
     "dead units": "optimizer.lr=0.1",
     "diverged": "optimizer=sgd optimizer.lr=1e4",
 }
+WIDE = [
+    "64-64, batch 64",
+    "100-50-30, batch 75",
+    "256 × 4, batch 64",
+    "512-512, batch 256",
+    "CartPole, 128-128, batch 128, soft, τ 1",
+]
 
 
 def overrides_of(cell: str) -> list[str]:

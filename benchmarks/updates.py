@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks import engine
 from benchmarks.cells import overrides_of
-from replay_study.execution.local import ONE_THREAD
+from replay_study.execution.variables import ONE_THREAD
 from replay_study.jit.compiler import cpu_features
 
 PEERS = {"SB3": "sb3", "Rejax": "rejax_dqn", "PyTorch": "plain_torch", "stacked": "stacked_torch"}
