@@ -25,6 +25,7 @@ from replay_study.jit.lanes import (
     VECTOR,
     ZERO,
     emit_broadcast,
+    emit_constant,
     emit_fma,
     emit_load,
     emit_shuffle,
@@ -35,6 +36,9 @@ WORD = 64
 """The bits in a word of marks."""
 
 _INT = ir.IntType(64)
+_PLACES = b"".join(
+    bytes(place for place in range(8) if byte >> place & 1).ljust(8) for byte in range(256)
+)
 
 
 class Matrix(NamedTuple):
@@ -85,6 +89,15 @@ def _blocking() -> _Blocking:
     return _Blocking(4, {2: 1, 1: 2})
 
 
+def _tiles_for(rows: int | None) -> dict[int, int]:
+    """A constant count of rows leaves one short tile, where any count needs one of each height."""
+    tiles = _blocking().tiles
+    if rows is None:
+        return tiles
+    heights = [height for height in (max(tiles), rows % max(tiles)) if 0 < height <= rows]
+    return {height: tiles[min(each for each in tiles if each >= height)] for height in heights}
+
+
 def full_row() -> int:
     """The fewest columns at which a single row keeps the CPU busy, so that `Marked` pays."""
     return LANES * _blocking().tiles[1]
@@ -109,12 +122,16 @@ class _Operand:
     def vector(self, row: Any, panel: Any) -> Any:
         return emit_load(self.builder, self.at(row, panel))
 
+    def element(self, row: Any, column: Any) -> Any:
+        """In every lane."""
+        return emit_broadcast(self.builder, self.builder.load(self.at(row, column)))
+
 
 class _Indices:
     """Emits the indices of a `Picked`, or those below a count."""
 
-    def __init__(self, builder: Any, value: Any) -> None:
-        self.builder = builder
+    def __init__(self, builder: Any, kind: Any, value: Any) -> None:
+        self.builder, self.constant = builder, getattr(kind, "literal_value", None)
         self.picks: Any
         self.picks, self.size = (
             (None, value) if value.type == _INT else cgutils.unpack_tuple(builder, value)
@@ -156,10 +173,10 @@ class _Tile:
         for (i, panel), running in self.sums.items():
             self.builder.store(source.vector(self.rows[i], panel) if source else ZERO, running)
 
-    def add(self, left: _Operand, right: _Operand, step: Any) -> None:
+    def add(self, left: _Operand | None, right: _Operand, step: Any) -> None:
         builder = self.builder
         rights = [right.vector(step, panel) for panel in range(self.panels)]
-        lefts = [emit_broadcast(builder, builder.load(left.at(row, step))) for row in self.rows]
+        lefts = [left.element(row, step) if left else emit_constant(1.0) for row in self.rows]
         for (i, panel), running in self.sums.items():
             grown = emit_fma(builder, lefts[i], rights[panel], builder.load(running))
             builder.store(grown, running)
@@ -176,7 +193,7 @@ class _Product(NamedTuple):
 
     out: _Operand
     start: _Operand | None
-    left: _Operand
+    left: _Operand | None
     right: _Operand
     finish: Callable[[Any, Any], Any]
 
@@ -188,7 +205,7 @@ class _Product(NamedTuple):
     def emit_in_tiles(self, rows: _Indices, depth: _Indices, all_panels: int) -> None:
         """Every row takes the same steps. Shorter tiles take the rows that are left over."""
         builder, first = self.out.builder, _INT(0)
-        for height, most in _blocking().tiles.items():
+        for height, most in _tiles_for(rows.constant).items():
             panels = max(count for count in range(1, most + 1) if all_panels % count == 0)
             last = builder.sub(rows.size, builder.urem(builder.sub(rows.size, first), _INT(height)))
             across = cgutils.for_range_slice(builder, _INT(0), _INT(all_panels), _INT(panels))
@@ -230,7 +247,8 @@ class _Product(NamedTuple):
                     tile.start(self.start)
                 with otherwise:
                     tile.start(unfinished)
-            left, right = self.left.starting_at(0, first), self.right.starting_at(first, 0)
+            left = self.left.starting_at(0, first) if self.left else None
+            right = self.right.starting_at(first, 0)
             bits = builder.load(builder.gep(marks, [builder.add(first, row)]))
             with _set_bits(builder, bits) as step:
                 tile.add(left, right, step)
@@ -262,22 +280,22 @@ def _define_product(finish: Callable[..., Any]) -> Any:
                 for of, it in zip(signature.args[:4], values, strict=False)
             ]
             product = _Product._make([*operands, partial(finish, builder, kind)])
-            own_rows = _Indices(builder, values[4])
+            own_rows = _Indices(builder, rows, values[4])
             if getattr(depth, "instance_class", None) is Marked:
                 marks, words = cgutils.unpack_tuple(builder, values[5])
                 product.emit_by_row(own_rows, marks, words, panels)
             else:
-                product.emit_in_tiles(own_rows, _Indices(builder, values[5]), panels)
+                product.emit_in_tiles(own_rows, _Indices(builder, depth, values[5]), panels)
 
         return types.void(out, start, left, right, rows, depth, columns, activation), emit
 
     return multiply
 
 
-# Each takes (out: Panels, start: Panels | None, left: Matrix, right: Panels, rows, depth, columns,
-# activation). `left` is rows x depth, and `right` is depth x columns. `rows` is a count or
-# `Picked`. `depth` may also be `Marked`, for at most 64 rows if it has several words. The last two
-# are constants, and `columns` is a multiple of 16.
+# Each takes (out: Panels, start: Panels | None, left: Matrix | None, right: Panels, rows, depth,
+# columns, activation). `left` is rows x depth, or all ones, and `right` is depth x columns. `rows`
+# is a count or `Picked`. `depth` may also be `Marked`, for at most 64 rows if it has several words.
+# The last two are constants, and `columns` is a multiple of 16.
 
 product = _define_product(lambda builder, kind, _old, value: emit_activate(builder, kind, value))
 """`out = activation(start + left @ right)`"""
@@ -294,6 +312,24 @@ def choose(_typing: Any, constant: Any, options: Any) -> Any:
         return builder.extract_value(values[1], constant.literal_value)
 
     return options[constant.literal_value](constant, options), emit
+
+
+@intrinsic
+def pick(_typing: Any, indices: Any, first: Any, bits: Any) -> Any:
+    """Write `first` plus the place of each set bit of a byte, and count them. It writes 8."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        indices, first, bits = values
+        table = context.insert_const_bytes(builder.module, _PLACES)
+        start = builder.gep(builder.bitcast(table, _INT.as_pointer()), [bits])
+        longs = ir.VectorType(_INT, 8)
+        places = builder.zext(emit_load(builder, start, ir.VectorType(ir.IntType(8), 8)), longs)
+        offset = builder.insert_element(longs(None), first, _INT(0))
+        offsets = emit_shuffle(builder, offset, offset, [0] * 8)
+        emit_store(builder, indices, builder.add(places, offsets))
+        return builder.ctpop(bits)
+
+    return types.int64(indices, types.int64, types.int64), emit
 
 
 @intrinsic

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from replay_study.jit import Bytes, Constant, Floats, Ints, Longs, aligned_floats, compiled, inline
+from replay_study.jit import Bytes, Constant, Floats, Ints, aligned_floats, compiled, inline
 from replay_study.jit.activations import IDENTITY
 from replay_study.jit.lanes import LANES, pad
 from replay_study.jit.matrices import (
     Marked,
     Matrix,
     Panels,
-    Picked,
     choose,
     product,
     product_through,
@@ -22,13 +21,13 @@ from replay_study.networks.description import Linear
 from replay_study.training.fused.layer import Layer, Places, Stacked
 from replay_study.training.fused.zeros import (
     EACH_ZERO,
+    Live,
     mark_by_unit,
-    room_for,
+    marked,
+    picked,
     survey,
     what_to_skip,
 )
-
-ONE = np.ones(1, np.float32)
 
 
 class Dense(Stacked):
@@ -40,11 +39,9 @@ class Dense(Stacked):
     panel_size: Constant
     input_skips: Constant
     slope_skips: Constant
-    live_inputs: Longs
-    live_slopes: Longs
-    live_size: int
+    live_inputs: Live
+    live_slopes: Live
     transposed: Floats
-    one: Floats
 
     def __init__(self, layer: Linear, below: Layer) -> None:
         inputs, width = int(below.cells.max()) + 1, pad(layer.units)
@@ -60,25 +57,23 @@ class Dense(Stacked):
             panel_size=panel_size,
             input_skips=what_to_skip(below.has_zeros, width),
             slope_skips=what_to_skip(layer.activation == "relu", below.width),
-            live_inputs=room_for(below.width),
-            live_slopes=room_for(width),
+            live_inputs=Live(below.width),
+            live_slopes=Live(width),
             transposed=aligned_floats(below.width * width * below.learns),
-            one=ONE,
         )
 
     @compiled
     def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
         self.below.forward(parameters, observations, slots, rows)
         below, live, weights = self.below.out, self.live_inputs, parameters[self.offset :]
-        size = survey(self.input_skips, live, below, self.input_stride, self.input_width, rows)
-        self.live_size = size
+        survey(self.input_skips, live, below, self.input_stride, self.input_width, rows)
         product(
             Panels(self.out, self.stride, LANES),
             Panels(weights[self.bias_row * LANES :], 0, self.panel_size),
             Matrix(below, self.input_stride, 1),
             Panels(weights, LANES, self.panel_size),
             rows,
-            choose(self.input_skips, (self.inputs, Picked(live, size), Marked(live, size))),
+            choose(self.input_skips, (self.inputs, picked(live), marked(live))),
             self.width,
             self.activation,
         )
@@ -101,32 +96,32 @@ class Dense(Stacked):
     def add_gradient(self, gradient: Floats, rows: int) -> None:
         slopes, live = Panels(self.out, self.stride, LANES), self.live_inputs
         if self.input_skips == EACH_ZERO:
-            mark_by_unit(live, self.input_width, rows)
+            mark_by_unit(live.found, self.input_width, rows)
         weights = Panels(gradient, LANES, self.panel_size)
         product(
             weights,
             weights,
             Matrix(self.below.out, 1, self.input_stride),
             slopes,
-            choose(self.input_skips, (self.inputs, Picked(live, self.live_size), self.inputs)),
-            choose(self.input_skips, (rows, rows, Marked(live, 1))),
+            choose(self.input_skips, (self.inputs, picked(live), self.inputs)),
+            choose(self.input_skips, (rows, rows, Marked(live.found, 1))),
             self.width,
             IDENTITY,
         )
         biases = Panels(gradient[self.bias_row * LANES :], 0, self.panel_size)
-        product(biases, biases, Matrix(self.one, 0, 0), slopes, 1, rows, self.width, IDENTITY)
+        product(biases, biases, None, slopes, 1, rows, self.width, IDENTITY)
 
     @compiled
     def pass_slopes_down(self, rows: int) -> None:
         live = self.live_slopes
-        size = survey(self.slope_skips, live, self.out, self.stride, self.width, rows)
+        survey(self.slope_skips, live, self.out, self.stride, self.width, rows)
         product_through(
             Panels(self.below.out, self.input_stride, LANES),
             None,
             Matrix(self.out, self.stride, 1),
             Panels(self.transposed, LANES, self.width * LANES),
             rows,
-            choose(self.slope_skips, (self.units, Picked(live, size), Marked(live, size))),
+            choose(self.slope_skips, (self.units, picked(live), marked(live))),
             self.input_width,
             self.input_activation,
         )

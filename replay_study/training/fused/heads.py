@@ -12,7 +12,7 @@ from replay_study.jit import Constant, Floats, Ints, Longs, Struct, aligned_floa
 from replay_study.jit.activations import IDENTITY, through
 from replay_study.jit.lanes import LANES, broadcast, fma, load, pad, store, total
 from replay_study.jit.matrices import Matrix, Panels, Picked, product, product_through
-from replay_study.training.fused.dense import ONE, transpose
+from replay_study.training.fused.dense import transpose
 from replay_study.training.fused.layer import CHUNK, Layer
 
 
@@ -131,7 +131,6 @@ class AtomHead(Head):
     rows_by_action: Longs
     counts: Longs
     transposed: Floats
-    one: Floats
 
     def __init__(self, below: Layer, actions: int, atoms: int) -> None:
         super().__init__(
@@ -142,7 +141,6 @@ class AtomHead(Head):
             rows_by_action=np.zeros(actions * CHUNK, np.int64),
             counts=np.zeros(actions, np.int64),
             transposed=aligned_floats(actions * below.width * pad(atoms)),
-            one=ONE,
         )
 
     @compiled
@@ -177,12 +175,12 @@ class AtomHead(Head):
         self, parameters: Floats, gradient: Floats, rows: int, chosen: Ints, slopes: Floats
     ) -> None:
         features, own = self.below.out, Panels(slopes, self.pitch, LANES)
-        columns, ones = Matrix(features, 1, self.input_stride), Matrix(self.one, 0, 0)
+        columns = Matrix(features, 1, self.input_stride)
         for action in range(self.actions):
             weights, biases = _block(self, gradient, action)
             picked = _rows_of(self, action)
             product(weights, weights, columns, own, self.inputs, picked, self.pitch, IDENTITY)
-            product(biases, biases, ones, own, 1, picked, self.pitch, IDENTITY)
+            product(biases, biases, None, own, 1, picked, self.pitch, IDENTITY)
             if not self.is_first:
                 product_through(
                     Panels(features, self.input_stride, LANES),

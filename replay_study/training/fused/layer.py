@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from replay_study.jit import Bytes, Constant, Floats, Ints, Struct, aligned_floats, compiled
 from replay_study.jit.activations import ACTIVATIONS, IDENTITY, RELU, activate, through
-from replay_study.jit.arrays import as_floats
+from replay_study.jit.arrays import copy_bytes
 from replay_study.jit.lanes import LANES, from_bits, load, pad, store
 from replay_study.jit.matrices import WORD
 from replay_study.networks import description
@@ -86,17 +86,18 @@ class Input(Layer):
 
     @compiled
     def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
+        outputs = self.out
         for row in range(rows):
-            stored, out = (
-                observations[slots[row] * self.stored_size :],
-                self.out[row * self.stride :],
-            )
-            if self.is_packed:
+            stored = observations[slots[row] * self.stored_size :]
+            out = outputs[row * self.stride :]
+            if self.is_float:
+                copy_bytes(out, stored, self.stored_size)
+            elif self.is_packed:
                 for at in range(0, self.width, LANES):
                     store(out, at, from_bits(stored[at // 8] + 256 * np.int64(stored[at // 8 + 1])))
             else:
                 for at in range(self.units):
-                    out[at] = as_floats(stored)[at] if self.is_float else np.float32(stored[at])
+                    out[at] = stored[at]
 
 
 class Stacked(Layer):

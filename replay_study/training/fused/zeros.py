@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from replay_study.jit import Floats, Longs, inline
+from replay_study.jit import Floats, Longs, Struct, inline
 from replay_study.jit.lanes import LANES, broadcast, either, load, nonzero_bits
-from replay_study.jit.matrices import WORD, full_row
+from replay_study.jit.matrices import WORD, Marked, Picked, full_row, pick
 
 NOTHING, DEAD_UNITS, EACH_ZERO = range(3)
+_LIST_LIFE = 16
+"""Surveys until a list of live units is made afresh, which drops those that have died."""
 
 
 def what_to_skip(has_zeros: bool, columns: int) -> int:
@@ -22,19 +24,38 @@ def what_to_skip(has_zeros: bool, columns: int) -> int:
     return EACH_ZERO if columns >= full_row() else DEAD_UNITS
 
 
-def room_for(width: int) -> Longs:
-    """Enough for the marks of a chunk, or for a list of its units."""
-    return np.zeros(-(-width // WORD) * WORD, np.int64)
+class Live(Struct):
+    """What a survey found, as the parts of a `Picked` or a `Marked` of the units."""
+
+    found: Longs
+    size: int
+    listed: Longs
+    """The units that are picked, as 16 bits for each vector."""
+    age: int
+
+    def __init__(self, width: int) -> None:
+        super().__init__(
+            found=np.zeros(-(-width // WORD) * WORD, np.int64),
+            listed=np.zeros(width // LANES, np.int64),
+        )
 
 
 @inline
-def survey(skips: int, found: Longs, values: Floats, stride: int, width: int, rows: int) -> int:
-    """Fill `found` as a `Picked` or a `Marked` of the units, and return its size."""
+def survey(skips: int, live: Live, values: Floats, stride: int, width: int, rows: int) -> None:
     if skips == DEAD_UNITS:
-        return _list_live_units(found, values, stride, width, rows)
+        _list_live_units(live, values, stride, width, rows)
     if skips == EACH_ZERO:
-        return _mark_rows(found, values, stride, width, rows)
-    return 0
+        live.size = _mark_rows(live.found, values, stride, width, rows)
+
+
+@inline
+def picked(live: Live) -> Picked:
+    return Picked(live.found, live.size)
+
+
+@inline
+def marked(live: Live) -> Marked:
+    return Marked(live.found, live.size)
 
 
 @inline
@@ -54,17 +75,26 @@ def take_lowest(word: int) -> tuple[Any, int]:
 
 
 @inline
-def _list_live_units(found: Longs, values: Floats, stride: int, width: int, rows: int) -> int:
-    count = 0
-    for first in range(0, width, LANES):
+def _list_live_units(live: Live, values: Floats, stride: int, width: int, rows: int) -> None:
+    """The list is kept while it holds them all, so that a product need not wait for it."""
+    listed, news = live.listed, 0
+    live.age += 1
+    if live.age % _LIST_LIFE == 0:
+        for vector in range(width // LANES):
+            listed[vector] = 0
+        live.size = 0
+    for vector in range(width // LANES):
         seen = broadcast(0.0)
         for row in range(rows):
-            seen = either(seen, load(values, row * stride + first))
-        bits = nonzero_bits(seen)
-        for lane in range(LANES):  # Without a branch, which could not be predicted.
-            found[count] = first + lane
-            count += (bits >> lane) & 1
-    return count
+            seen = either(seen, load(values, row * stride + vector * LANES))
+        news |= nonzero_bits(seen) & ~listed[vector]
+        listed[vector] |= nonzero_bits(seen)
+    if news:
+        found, count = live.found, 0
+        for vector in range(width // LANES):
+            count += pick(found[count:], vector * LANES, listed[vector] & 255)
+            count += pick(found[count:], vector * LANES + 8, listed[vector] >> 8)
+        live.size = count
 
 
 @inline
