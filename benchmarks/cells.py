@@ -32,7 +32,6 @@ CELLS = {
     "soft": "target=soft",
     "hard, in updates": "target.unit=update",
     "diagnostics": "log.diagnostics_every=1000",
-    "torch learner": "learner=torch",
     "dead units": "optimizer.lr=0.1",
     "diverged": "optimizer=sgd optimizer.lr=1e4",
 }
@@ -46,5 +45,9 @@ WIDE = [
 
 
 def overrides_of(cell: str) -> list[str]:
-    own = CELLS[cell].split()
+    return with_defaults(CELLS[cell])
+
+
+def with_defaults(overrides: str) -> list[str]:
+    own = overrides.split()
     return ["steps=1e9", *([] if any(text.startswith("tau=") for text in own) else ["tau=4"]), *own]

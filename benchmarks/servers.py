@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 
 from replay_study.execution.variables import ONE_THREAD
@@ -22,3 +23,6 @@ class Server:
     def ask(self, line: str) -> float:
         print(line, file=self._process.stdin, flush=True)
         return float(self._process.stdout.readline())
+
+
+peer = cache(Server)

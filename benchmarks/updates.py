@@ -5,35 +5,33 @@ import os
 import shlex
 import subprocess
 import sys
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from benchmarks import engine
 from benchmarks.cells import overrides_of
-from replay_study.execution.variables import ONE_THREAD
+from benchmarks.servers import peer
 from replay_study.jit.compiler import cpu_features
 
 PEERS = {"SB3": "sb3", "Rejax": "rejax_dqn", "PyTorch": "plain_torch", "stacked": "stacked_torch"}
+STEPPING_PEERS = ["SB3", "Rejax"]
+"""Only they do the same work where the environment is in Python, and takes most of the time."""
 
 
 def time_cells(cells: list[str], peers: list[str], python: str) -> pd.DataFrame:
-    runs = {cell: engine.start(overrides_of(cell)) for cell in cells}
-    seconds = engine.seconds_per_unit({cell: run.advance for cell, run in runs.items()})
-    peak = engine.peak_multiply_adds_per_second()
-    print(f"FMA peak: {2 * peak / 1e9:.0f} GFLOP/s")
     rows = []
-    for cell, run in runs.items():
-        work, ours = engine.work_of(run), seconds[cell] / run.config.tau
-        row: dict[str, Any] = {"cell": cell, "µs": ours * 1e6}
+    for cell in cells:
+        run = engine.start(overrides_of(cell))
+        (ours,) = engine.microseconds_per_update(run)
+        row: dict[str, Any] = {"cell": cell, "µs": ours}
         if not run.agent.diverged_at:  # Then there are no updates to compare.
-            row["% of peak"] = 100 * engine.multiply_adds(work) / peak / ours
-            row |= {peer: _ask(python, PEERS[peer], json.dumps(work)) for peer in peers}
+            work, is_in_python = json.dumps(engine.work_of(run)), run.config.env.uses_gymnasium
+            alike = [name for name in peers if name in STEPPING_PEERS or not is_in_python]
+            row |= {name: peer(python, PEERS[name]).ask(work) for name in alike}
         print(row, file=sys.stderr)
         rows.append(row)
-    table = pd.DataFrame(rows)
+    table = pd.DataFrame(rows).reindex(columns=["cell", "µs", *peers])
     return table.assign(lead=table[peers].min(axis=1) / table["µs"]) if peers else table
 
 
@@ -50,18 +48,3 @@ def time_builds(rivals: list[str]) -> pd.DataFrame:
         for name, (command, settings) in builds.items()
     }
     return pd.DataFrame({"build": list(times), "µs": list(times.values())})
-
-
-@cache
-def _ask(python: str, module: str, work: str) -> float:
-    peer = _peer(python, module)
-    print(work, file=peer.stdin, flush=True)
-    return float(peer.stdout.readline())
-
-
-@cache
-def _peer(python: str, module: str) -> subprocess.Popen[str]:
-    """It waits for one line of settings at a time, and ends with this process."""
-    script = Path(__file__).parent / "peers" / f"{module}.py"
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return subprocess.Popen([python, script], env=os.environ | ONE_THREAD, **pipes)

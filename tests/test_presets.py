@@ -1,6 +1,7 @@
 """Arms and environments, and which of several files' settings counts."""
 
 import re
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -113,3 +114,18 @@ def test_a_primary_config_counts_wherever_its_self_stands():
 def test_files_that_disagree_are_refused(files, overrides, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         plan_with(files, overrides)
+
+
+@pytest.mark.parametrize(
+    ("override", "key"),
+    [
+        ("agent.network=toys:noisy_network", "agent.hidden"),
+        ("agent.exploration=softmax", "agent.epsilon.share"),
+        ("target=soft", "target.period"),
+    ],
+)
+def test_an_override_may_take_away_the_use_of_a_presets_key(override, key):
+    preset = "experiment=cleanrl_dqn env=cart_pole"
+    assert attrgetter(key)(config_of(f"{preset} {override}")) is None
+    with pytest.raises(UsageError, match="applies only"):
+        config_of(f"{preset} {override} {key}={'[8]' if 'hidden' in key else 1}")

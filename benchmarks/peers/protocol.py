@@ -15,10 +15,11 @@ SECONDS = 0.7
 
 
 def serve(prepare: Prepare) -> None:
+    """Settings that it has seen get the same answer, unless they name another `turn`."""
     answers = {}
     for line in sys.stdin:
         settings = {name: json.loads(line)[name] for name in inspect.signature(prepare).parameters}
-        if (key := repr(settings)) not in answers:
+        if (key := repr([settings, json.loads(line).get("turn")])) not in answers:
             with redirect_stdout(sys.stderr):
                 work = prepare(**settings)
                 answers[key] = _microseconds(work) if work else float("nan")
@@ -27,11 +28,11 @@ def serve(prepare: Prepare) -> None:
 
 def _microseconds(work: Callable[[], float]) -> float:
     work()  # Compiles.
-    timings, deadline = [], time.perf_counter() + SECONDS
-    while len(timings) < 3 or time.perf_counter() < deadline:
-        started = time.perf_counter()
+    timings, deadline = [], time.process_time() + SECONDS
+    while len(timings) < 3 or time.process_time() < deadline:
+        started = time.process_time()
         updates = work()
-        timings.append((time.perf_counter() - started) / updates)
+        timings.append((time.process_time() - started) / updates)
     return statistics.median(timings) * 1e6
 
 

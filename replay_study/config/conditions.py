@@ -13,6 +13,8 @@ class Condition(NamedTuple):
     on: str
     holds: Callable[[Any], bool]
     phrase: str
+    also: tuple[str, ...] = ()
+    """The keys that it reads, where `on` is their section."""
 
 
 def _chosen(on: str, *choices: str) -> Condition:
@@ -69,6 +71,7 @@ CONDITIONS = {
         "agent.epsilon",
         lambda own: get(own, "schedule") in ("exponential", "linear") and not get(own, "share"),
         "with agent.epsilon.schedule=exponential or linear, and no share",
+        also=("agent.epsilon.schedule", "agent.epsilon.share"),
     ),
     "agent.reset.unit": _set("agent.reset.period"),
     "agent.reset.layers": _set("agent.reset.period"),
@@ -128,12 +131,16 @@ class Usage:
         self._ignored: dict[str, Any] = {}
 
     def clear_unused(self, tree: Tree, given: set[str]) -> Tree:
+        """A file's key may lose its use to an override, as `agent.hidden` to `agent.network`."""
+        overruled = set(given)
         for key, condition in CONDITIONS.items():
-            value = get(tree, key)
+            value, choice = get(tree, key), condition.on.removesuffix(".name")
             if condition.holds(get(tree, condition.on)):
                 self._used.add(key)
             elif value is not None and value != _OFF.get(key):
-                if key in given or value != self._defaults[key]:
+                if key not in given and overruled & {choice, *condition.also}:
+                    overruled.add(key)
+                elif key in given or value != self._defaults[key]:
                     self._ignored[key] = value
                 tree = put(tree, key, _OFF.get(key))
         return tree

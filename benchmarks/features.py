@@ -1,0 +1,64 @@
+"""What each feature costs, beside the run that a user would otherwise make."""
+
+import json
+
+import pandas as pd
+
+from benchmarks.cells import with_defaults
+from benchmarks.engine import microseconds_per_update, start, work_of
+from benchmarks.servers import peer
+
+_MINATAR = "env=minatar_breakout tau=0.25 agent.init=torch"
+_OWN_LOSS = "agent.loss=examples.losses:squared_error"
+_CLEANRL = (
+    "env=cart_pole tau=0.1 agent=c51 agent.atoms=101 agent.support=[-100,100] "
+    "agent.hidden=[120,84] replay.batch_size=128 replay.capacity=10000 target.period=500"
+)
+PAIRS = {
+    "layer norm": ("agent.norm=layer", ""),
+    "tanh": ("agent.activation=tanh", ""),
+    "dueling": ("agent.dueling=true", ""),
+    "weight decay": ("optimizer.weight_decay=0.01", ""),
+    "AMSGrad": ("optimizer.amsgrad=true", ""),
+    "ReDo every 1,000 steps": ("agent.redo.period=1000", ""),
+    "softmax": ("agent.exploration=softmax", ""),
+    "bursts of 16 steps": ("replay.train_every=16", ""),
+    "Munchausen": ("agent=munchausen", ""),
+    "a compiled loss": (
+        "agent.loss=examples.compiled_loss:Cautious",
+        "",
+    ),
+    "exploration in Python": ("agent.exploration=examples.persistent:Persistent", ""),
+    "a PyTorch loss": (_OWN_LOSS, ""),
+    "a PyTorch loss, against the torch learner": (_OWN_LOSS, f"{_OWN_LOSS} learner=torch"),
+    "a traced module, against its like built in": (
+        f"{_MINATAR} agent.network=examples.minatar_dqn:ConvNet",
+        f"{_MINATAR} agent.conv=[[16,3]] agent.hidden=[128]",
+    ),
+}
+"""Each feature's overrides, and those of what it is set against."""
+AGAINST_PYTORCH = {
+    "C51": "agent=c51",
+    "QR-DQN": "agent=qr_dqn",
+    "C51 at CleanRL's settings": _CLEANRL,
+    "the torch learner": "learner=torch",
+}
+
+
+def time_features() -> pd.DataFrame:
+    rows = []
+    for name, pair in PAIRS.items():
+        with start(with_defaults(pair[0])) as first, start(with_defaults(pair[1])) as second:
+            own, other = microseconds_per_update(first, second)
+        rows.append({"feature": name, "µs": own, "times the time": own / other})
+    return pd.DataFrame(rows)
+
+
+def time_against_pytorch(python: str) -> pd.DataFrame:
+    rows = []
+    for name, overrides in AGAINST_PYTORCH.items():
+        with start(with_defaults(overrides)) as run:
+            (ours,) = microseconds_per_update(run)
+        theirs = peer(python, "plain_torch").ask(json.dumps(work_of(run)))
+        rows.append({"agent": name, "µs": ours, "PyTorch": theirs, "lead": theirs / ours})
+    return pd.DataFrame(rows)
