@@ -60,6 +60,17 @@ def test_environments_weigh_equally_whatever_their_seeds():
     assert aggregates.aggregate_iqm(scores).estimate == pytest.approx(0.5)
 
 
+def test_rounds_that_end_apart_are_aggregated_at_one_count():
+    def skip(config, seed):
+        return config["env"] == "acrobot" and seed >= 10
+
+    study = planted("env=acrobot,cart_pole tau=1,4 seeds=20", skip=skip, rounds=[10, 20])
+    table = analysis.aggregate(analysis.suite_of(analysis.designs(study)))
+    first_round = study.runs.query("seed < 10").groupby("tau")["performance"].mean()
+    assert list(table["n"]) == [20, 20]
+    assert list(table["mean"]) == pytest.approx(list(50 + first_round / 5))
+
+
 def test_arms_stay_paired():
     luck = np.random.default_rng(0).normal(size=(3, 1, 10))
     gain = aggregates.aggregate_differences(luck + np.array([[0], [2]]), baseline=0)

@@ -1,5 +1,6 @@
 """The first screen of a report, on studies whose truth is planted."""
 
+import itertools
 import re
 
 import numpy as np
@@ -221,6 +222,26 @@ def test_a_dependence_is_measured_where_neither_side_is_clear():
     assert finding.lead == "The effect of raising τ from 1 to 8 depends on the learning rate."
     assert numbers_after("The change is", finding.text) == pytest.approx([40] * 3, abs=0.3)
     assert "with learning rate = 0.01 than with learning rate = 0.001" in finding.text
+
+
+@pytest.mark.parametrize(
+    ("gains", "swings", "lead"),
+    [
+        ((0, 30), (60, 1), "helps with learning rate = 0.01, but not clearly on average."),
+        ((0, 0), (60, -59), "makes no difference that matters on average."),
+        ((100, 200), (1, 1), "helps, by an amount that depends on the learning rate."),
+    ],
+)
+def test_an_average_does_not_speak_for_its_cases(gains, swings, lead):
+    """At each learning rate, τ = 8 gains so much, plus and minus a swing on alternate seeds."""
+    signs = itertools.cycle([1, -1])
+
+    def score(config, noise):
+        i = int(config["optimizer.lr"] == 1e-2)
+        return (gains[i] + swings[i] * next(signs)) * (config["tau"] == 8)
+
+    study = planted("env=cart_pole tau=1,8 optimizer.lr=1e-3,1e-2 seeds=10", score)
+    assert leads(study)[0] == f"Raising τ from 1 to 8 {lead}"
 
 
 def test_curves_that_need_many_panels_give_way_to_their_aggregate():

@@ -90,7 +90,7 @@ def test_a_figure_for_a_paper():
     assert [text.get_text().strip() for text in legend.get_texts()] == ["_More $replay$", "DQN"]
     np.testing.assert_allclose([line.get_ydata()[-1] for line in axes.lines], [80, 10])
     assert to_hex(axes.lines[1].get_color()) == "#000000"
-    assert "mean of the last 200 steps" in axes.get_ylabel()
+    assert "200-step mean" in axes.get_ylabel()
     figure.savefig("mine.pdf")
     assert b"/Type3" not in Path("mine.pdf").read_bytes()  # Conferences refuse those fonts.
 

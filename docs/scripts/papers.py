@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 
 import replay_study
-from docs.scripts import study_1, study_2
+from docs.scripts import plasticity, study_1, study_2
 from docs.scripts.blocks import DOCS, fill
 from replay_study.analysis import Options, analyse
 from replay_study.analysis.content import Chart
@@ -63,7 +63,8 @@ SOURCES = {
         ],
         narrowed={"performance_by_budget": study_2.BASE},
     ),
-    "resets": Source([EXAMPLES, "experiment=resets"], 180, ["curves_by_tau", "dormant_share"]),
+    "cartpole_torch_defaults": Source(study_2.TORCH_DEFAULTS, 20, []),
+    "plasticity": Source([EXAMPLES, "experiment=milder"], 1260, []),
 }
 PAGES = {
     "replay-frequency.md": (study_1.blocks, ["replay_frequency", "target_rules", "tau"]),
@@ -89,27 +90,35 @@ def main() -> None:
             content = blocks([studies[name] for name in stored])
             content["figures"] = "".join(figures[name] for name in stored if name != "tau")
             fill(DOCS / page, {**content, "runs": _run_counts(names, studies)})
+    if study := studies.get("cartpole_torch_defaults"):
+        fill(DOCS / "cartpole.md", study_2.torch_defaults([study]))
+    if study := studies.get("plasticity"):
+        fill(DOCS / "plasticity.md", plasticity.blocks(study))
+        for name, chart in plasticity.charts(study).items():
+            _save(chart, f"figures/{name}.png")
 
 
 def _export(name: str, study: Study) -> str:
     """Write the per-run table and the figures, and return the Markdown that shows them."""
-    columns = ["seed", *study.swept, "status", "performance", "final_performance", "samples"]
+    settings = ["environment", "arm", "tau"] if study.runs["arm"].notna().any() else study.swept
+    columns = ["seed", *settings, "status", "performance", "final_performance", "samples"]
     (DOCS / "data" / f"{name}.csv").write_text(
         to_csv(study.runs[columns].round({"performance": 3, "final_performance": 3}))
     )
     source = SOURCES[name]
-    charts = _charts(study, source)
+    charts = _charts(study, source) if source.charts else {}
     for wanted, common in (source.narrowed or {}).items():
         charts[wanted] = _charts(study.select(common), source)[wanted]
     shown = ""
     for chart in (charts[wanted] for wanted in source.charts if wanted in charts):
-        file = f"figures/{name}-{chart.name}.png"
-        image = Image.open(io.BytesIO(export_chart(chart).files["png"]))
-        image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
-            DOCS / file, optimize=True
-        )
+        _save(chart, file := f"figures/{name}-{chart.name}.png")
         shown += f"![{chart.title}]({file})\n"
     return shown
+
+
+def _save(chart: Chart, file: str) -> None:
+    image = Image.open(io.BytesIO(export_chart(chart).files["png"])).convert("RGB")
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(DOCS / file, optimize=True)
 
 
 def _charts(study: Study, source: Source) -> dict[str, Chart]:

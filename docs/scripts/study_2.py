@@ -33,6 +33,10 @@ GAMMAS = [hundredths / 100 for hundredths in range(90, 101)]
 RATES = [5e-5, 1e-4, 5e-4]
 LITERAL = {"bootstrap_on_truncation": False, "unit": "episode"}
 GROWING, LARGE = {"batch_growth": 2}, {"batch_size": 256}
+TORCH_DEFAULTS = [
+    *("experiment=cartpole_hyperparameters", "~sweeps", "replay.batch_size=128,256"),
+    *("agent.init=torch", "optimizer.amsgrad=true"),
+]
 PUBLISHED = {  # Where the curves of figures 5 and 7 end, by the paper's text.
     "learning rate 0.00005": ({"lr": 5e-5}, "a poor outcome"),
     "learning rate 0.0005": ({"lr": 5e-4}, "starts well, and does not converge"),

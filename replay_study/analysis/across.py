@@ -31,6 +31,8 @@ class Sample:
         rows = sorted(set(suite.grid.rows).intersection(*(own.tolist() for own in kept)))
         self.rows = rows or [suite.grid.baseline]
         self.seeds = [own[self.rows].all(axis=0) for own in is_present]
+        if suite.rounds:  # The intervals allow for each declared count, and not for a mixture.
+            self.seeds = [np.all(self.seeds, axis=0)] * len(self.seeds)
         self.scores = self.of(self.rows)
         self.sizes = [int(own.sum()) for own in self.seeds]
         self.is_whole = sum(self.sizes) * len(self.rows) == is_present.sum()

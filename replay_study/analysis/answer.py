@@ -73,7 +73,7 @@ def _effects(
     for key in keys:
         own = [effect for effect in effects if effect.contrast.key == key]
         is_named = len(own) <= MOST_NAMED and not any(map(_direction, own))
-        clear = own if is_named else _clearest(own)
+        clear = own if is_named else _clearest(scored, own)
         if not own:
             lead = f"The effect of {the_key(key)}{place} cannot be measured."
             text = "No two configurations differ in it alone and share a seed."
@@ -95,7 +95,7 @@ def _is_shown(case: Case) -> bool:
     return case.verdict in ("better", "worse")
 
 
-def _clearest(effects: list[Effect]) -> list[Effect]:
+def _clearest(scored: ScoredGrid, effects: list[Effect]) -> list[Effect]:
     """On each side of the baseline's value, the largest that was shown, and any opposite one."""
 
     def size(effect: Effect) -> float:
@@ -104,9 +104,7 @@ def _clearest(effects: list[Effect]) -> list[Effect]:
 
     chosen = []
     for side in (-1, 0, 1):
-        own = [
-            e for e in effects if _direction(e) == side and (_is_shown(e.whole) or e.dependences)
-        ]
+        own = [e for e in effects if _direction(e) == side and _is_claim(scored, e)]
         ranked = sorted(own, key=size, reverse=True)
         opposite = (e for e in ranked[1:] if _is_shown(e.whole))
         chosen += ranked[:1]
@@ -125,7 +123,9 @@ def _nothing_shown(scored: ScoredGrid, effects: list[Effect], place: str) -> Fin
         return finding
     key = the_key(loosest.contrast.key)
     if loosest.whole.verdict == "equivalent":
-        lead = f"Changing {key}{place} makes no difference that matters."
+        lead = (
+            f"Changing {key}{place} makes no difference that matters{_on_average(scored, effects)}."
+        )
     else:
         lead = f"These runs cannot tell whether {key} matters{place}."
     text = f"The most room for an effect is in {_change(scored, loosest)}."
@@ -142,10 +142,34 @@ def _finding(scored: ScoredGrid, effect: Effect, place: str) -> Finding:
     on_keys = [one for one in dependences if one.on != ENVIRONMENT][:1]
     told = [*on_keys, *(one for one in dependences if one.on == ENVIRONMENT)]
     sentences += [_dependence(scored, effect, one) for one in told]
-    text = " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences)
     fragile = whole.is_fragile or any(one.is_fragile for one in told)
-    lead = _lead(scored, effect, place)
-    return Finding(text, _is_shown(whole) or bool(dependences), fragile, lead)
+    if exception := _exception(scored, effect):
+        on, case = exception
+        sentences.append(f"but {_where(on, case)} it {_moves(case)}")
+        fragile |= case.is_fragile
+    text = " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences)
+    return Finding(text, _is_claim(scored, effect), fragile, _lead(scored, effect, place))
+
+
+def _is_claim(scored: ScoredGrid, effect: Effect) -> bool:
+    return bool(_is_shown(effect.whole) or effect.dependences or _exception(scored, effect))
+
+
+def _exception(scored: ScoredGrid, effect: Effect) -> tuple[str, Case] | None:
+    """A case that was shown and may matter, which an average that shows nothing would hide."""
+    if _is_shown(effect.whole) or effect.dependences:
+        return None
+    shown = [
+        (on, case)
+        for on, cases in effect.cases.items()
+        for case in cases
+        if _is_shown(case) and max(map(abs, case.interval)) > scored.margin
+    ]
+    return max(shown, key=lambda own: abs(own[1].interval.estimate), default=None)
+
+
+def _where(on: str, case: Case) -> str:
+    return f"on {case.value}" if on == ENVIRONMENT else f"with {setting_name(on, case.value)}"
 
 
 def _lead(scored: ScoredGrid, effect: Effect, place: str) -> str:
@@ -155,6 +179,8 @@ def _lead(scored: ScoredGrid, effect: Effect, place: str) -> str:
     verb = "helps" if whole.verdict == "better" else "hurts"
     if reversals := [the_key(one.on) for one in effect.dependences if one.is_reversal]:
         return f"{subject} helps or hurts, depending on {listing(reversals)}."
+    if causes and _is_shown(whole) and _is_uniform(effect):
+        return f"{subject} {verb}, by an amount that depends on {causes}."
     if causes and _is_shown(whole):
         scope = " on average" if effect.contrast.averaged or isinstance(scored, Suite) else ""
         return f"{subject} {verb}{scope}, but that depends on {causes}."
@@ -163,9 +189,23 @@ def _lead(scored: ScoredGrid, effect: Effect, place: str) -> str:
     if _is_shown(whole):
         is_slight = max(map(abs, whole.interval)) < scored.margin
         return f"{subject} {verb}{' slightly' * is_slight}."
+    if exception := _exception(scored, effect):
+        verb = "helps" if exception[1].verdict == "better" else "hurts"
+        return f"{subject} {verb} {_where(*exception)}, but not clearly on average."
     if whole.verdict == "equivalent":
-        return f"{subject} makes no difference that matters."
+        return f"{subject} makes no difference that matters{_on_average(scored, [effect])}."
     return f"These runs cannot tell whether {change} helps or hurts{place}."
+
+
+def _is_uniform(effect: Effect) -> bool:
+    cases = (case for one in effect.dependences for case in effect.cases[one.on])
+    return all(case.verdict == effect.whole.verdict for case in cases)
+
+
+def _on_average(scored: ScoredGrid, effects: list[Effect]) -> str:
+    """Unless every case is within the margin too."""
+    cases = (case for effect in effects for own in effect.cases.values() for case in own)
+    return " on average" * any(max(map(abs, case.interval)) > scored.margin for case in cases)
 
 
 def _change(scored: ScoredGrid, effect: Effect) -> str:
@@ -200,10 +240,7 @@ def _dependence(scored: ScoredGrid, effect: Effect, dependence: Dependence) -> s
     designs = scored.designs if isinstance(scored, Suite) else []
     units = {design.name: design.scale.span / TOP for design in designs}
     if not (_is_shown(highest) or _is_shown(lowest)):
-        high, low = (
-            f"on {case.value}" if on == ENVIRONMENT else f"with {setting_name(on, case.value)}"
-            for case in (highest, lowest)
-        )
+        high, low = _where(on, highest), _where(on, lowest)
         size = with_interval(*gap) + _points(scored)
         return f"the change is {size} more favourable {high} than {low}, though clear in neither"
     if on == ENVIRONMENT:
@@ -211,7 +248,7 @@ def _dependence(scored: ScoredGrid, effect: Effect, dependence: Dependence) -> s
         changes = [f"{_moves(case, scale=units[case.value])} on {case.value}" for case in cases]
         return f"by environment, the return {listing(changes)}"
     cases = sorted((highest, lowest), key=lambda case: not _is_shown(case))
-    first, second = (f"with {setting_name(on, case.value)} it {_moves(case)}" for case in cases)
+    first, second = (f"{_where(on, case)} it {_moves(case)}" for case in cases)
     sentence = f"{first}, {'and' if highest.verdict == lowest.verdict else 'but'} {second}"
     if dependence.is_reversal and 0 < len(units) <= MOST_ENVIRONMENTS:
         returns = [

@@ -95,7 +95,7 @@ def _chart(
 ) -> Chart:
     caption += f" Each run's curve is the {logs.smoothing}." if logs.smoothing else " Not smoothed."
     caption, table, x = caption + part.describe(), part.stack(band), logs.design.unit
-    label = f"return\n({logs.smoothing})" if logs.smoothing else None
+    label = f"return\n({logs.window:,}-{x} mean)" if logs.smoothing else None
     return Chart(name, "bands", title, caption, table, x, "return", part.key, panel, y_label=label)
 
 

@@ -1,6 +1,7 @@
 """`python -m replay_study.figures [STUDY_PATH ...]`"""
 
 import argparse
+import gc
 import io
 import math
 import sys
@@ -18,6 +19,7 @@ _FOR_ONE_FIGURE = ("width", "height", "colour", "no_caption")
 
 
 def main() -> int:
+    gc.set_threshold(100_000)  # At the usual rate, collecting takes a sixth of the time.
     given = _parser().parse_intermixed_args()
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     status = 0
