@@ -36,7 +36,8 @@ def test_seeds_are_added_only_where_a_comparison_is_open(trained, capsys):
     study = replay_study.run(f"{GRID} tau=1,2,3,4")
     assert seeds_by_tau(study) == {1: 40, 2: 10, 3: 20, 4: 40}
     assert study.missing.empty and study.commands[0].rounds == [10, 20, 40]
-    assert "The rounds are spent, with 2 configurations" in capsys.readouterr().err
+    printed = capsys.readouterr().err
+    assert "tau: 1, 3, 4\n" in printed and "The rounds are spent, with 2 configurations" in printed
     replay_study.run(f"{GRID} tau=1,2,3,4")
     assert len(trained) == 110
 

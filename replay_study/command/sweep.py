@@ -49,7 +49,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
                 planned = (Planned(e.cell, e.seeds, e.arm, e.environment) for e in part.entries)
                 record_plan(plan.path, planned)
                 _discard_spent_checkpoints(backlog)
-                say(describe(backlog, grid, workers))
+                say(describe(backlog, grid if part is plan else Grid(part), workers))
                 view = _work_through(backlog, grid, workers, drawing)
                 failed += view.failed
                 if view.finished < len(backlog):  # They are left to a cluster.

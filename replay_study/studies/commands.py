@@ -76,6 +76,8 @@ def merge_command(study: Path, others: list[Path]) -> int:
             rows = [[run, *map(repr, pair)] for run, pair in conflicts.items()][:_MOST_ROWS]
             print(f"Two different results under {count(len(conflicts), 'id')}; each keeps its own:")
             print(align([["run_id", str(target), str(other)], *rows], left=1))
+            if more := len(conflicts) - len(rows):
+                print(f"and {more:,} more")
     return status
 
 
