@@ -229,6 +229,7 @@ def test_a_preset_as_people_save_it(text, encoding):
         (PRESET, "utf-16", "mine.yaml"),
         ("", "utf-8", "mine.yaml: the file sets nothing"),
         (PRESET.replace("  a:", "\ta:"), "utf-8", "line 6"),
+        (PRESET.replace("  a:", "\xa0\xa0a:"), "utf-8", "line 6: U+00A0 looks like a space"),
         (PRESET + "steps: 5\n", "utf-8", "duplicate key steps"),
         (PRESET + "episodes: 5\n", "utf-8", "steps=100000: applies only without episodes"),
         (PRESET + "tau: [1, 4]\nsweep: 1\n", "utf-8", "sweep: no such key"),

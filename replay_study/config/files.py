@@ -14,6 +14,7 @@ NAME_KEYS = ("study", "store")
 COMMA_ADVICE = "a comma separates values; write numbers as 1024 or 0.01"
 
 _TAG = "tag:yaml.org,2002:"
+_ODD_SPACE = re.compile(r"""^[^#'"\n]*?([\xa0\u2000-\u200b\u202f\u3000])""", re.MULTILINE)
 _PACKAGE = re.compile(r"(?:\s*(?:#.*|---)\n)*?\s*#\s*@package:?\s+(\S+)")
 
 
@@ -28,6 +29,9 @@ def read_config_file(file: Path) -> ConfigFile:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"{file}: the file is not UTF-8; save it in that encoding") from None
+    if pasted := _ODD_SPACE.search(text):
+        line, code = text.count("\n", 0, pasted.end()) + 1, f"U+{ord(pasted[1]):04X}"
+        raise UsageError(f"{file}, line {line}: {code} looks like a space; type a plain one")
     try:
         settings = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
