@@ -227,19 +227,22 @@ def test_the_version_of_a_package_that_supplies_a_part_is_in_the_id_and_recorded
 
 LOGGER = """
 import gymnasium
-def logged(env, path="steps.log", output_path=None):
+def logged(env, path="steps.log", log_dir=None):
+    rewards = []
     def note(reward):
-        with open(output_path or path, "a+") as file:
-            file.write("step")
+        rewards.append(reward)
+        if not log_dir or len(rewards) > 300:
+            with open(f"{log_dir or '.'}/{path}", "a+") as file:
+                file.write("step")
         return reward
     return gymnasium.wrappers.TransformReward(env, note)
 """
 
 
-@pytest.mark.parametrize("kwargs", ["{}", "{path:a.log}", "{output_path:a.log}"])
+@pytest.mark.parametrize("kwargs", ["{}", "{path:a.log}", "{log_dir:works}"])
 def test_a_file_that_a_run_writes_is_no_part_of_its_id(kwargs):
     write("logger.py", LOGGER)
-    overrides = f"env=cart_pole steps=4 env.wrappers=[{{name:logger:logged,kwargs:{kwargs}}}]"
+    overrides = f"env=cart_pole steps=400 env.wrappers=[{{name:logger:logged,kwargs:{kwargs}}}]"
     (result,) = results(plan_of(overrides))
     assert (result.outcome.status, result.run.cell.id) == ("completed", id_of(overrides))
 

@@ -62,7 +62,7 @@ class Composer:
         group, _, name = path.partition("/")
         if self._folder and (misnamed := self._folder / f"{path}.yml").exists():
             return f"{misnamed}: Hydra reads only files that end in .yaml"
-        if group == "env" and re.search(r"-v\d+$", name):
+        if group == "env" and re.search(r"-v\d+$|:", path):
             return f"env={name}: for a Gymnasium id, write env=gymnasium env.id={name}"
         options = f"; choose from {', '.join(error.options)}" if error.options else ""
         return f"no config {path}{options}"

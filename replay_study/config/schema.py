@@ -120,8 +120,20 @@ def _listed(value: Any) -> Any:
 NamedList = Annotated[tuple[Named, ...], BeforeValidator(_listed)]
 
 
+_GAMES = "asterix", "breakout", "freeway", "seaquest", "space_invaders"
+_ENVIRONMENTS = (
+    "mountain_car",
+    "cart_pole",
+    "acrobot",
+    "gymnasium",
+    *map("minatar_{}".format, _GAMES),
+)
+
+
 class EnvConfig(Section):
-    name: Text = key("`mountain_car`, `cart_pole`, `acrobot`, `minatar_<game>` or `gymnasium`")
+    name: Annotated[Text, _own_or(*_ENVIRONMENTS)] = key(
+        "`mountain_car`, `cart_pole`, `acrobot`, `minatar_<game>` or `gymnasium`"
+    )
     id: Text | None = key("A Gymnasium id, or `module:Name-v0` for your own", default=None)
     kwargs: Keywords = key("Passed to `gymnasium.make`, or to a MinAtar game", default={})
     wrappers: NamedList = key("Gymnasium wrappers as `module:Name`, innermost first", default=())
@@ -207,7 +219,9 @@ class AgentConfig(Section):
 
 
 class ReplayConfig(Section):
-    name: Text = key("`uniform`, `prioritized`, `combined`, or `module:Class` of your own rule")
+    name: Annotated[Text, _own_or("uniform", "prioritized", "combined")] = key(
+        "`uniform`, `prioritized`, `combined`, or `module:Class` of your own rule"
+    )
     capacity: Annotated[Count, Field(le=10**9)] = key("Transitions kept, first in, first out")
     batch_size: Annotated[Count, Field(le=2**20)] = key("Transitions per update")
     batch_growth: Annotated[Positive, Field(ge=1, le=2**20)] = key(

@@ -9,7 +9,7 @@ from replay_study.messages.errors import UsageError
 
 MAX_FILES = 20_000
 _SMALL_BYTES = 2**20
-_LITTER = {"__pycache__", ".git", ".DS_Store", ".ipynb_checkpoints"}
+_LITTER = {"__pycache__", ".git", ".DS_Store", ".ipynb_checkpoints", "multirun"}
 
 Stamp = tuple[tuple[str, int, int, int], ...]
 

@@ -1,6 +1,7 @@
 """What exists only in the calling process: a script's classes, and a Gymnasium registration."""
 
 import json
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from replay_study.usercode.sources import import_object
+
+_OUTPUT = re.compile(r"^output_|(^|_)(logs?|out|results?|save|videos?)_?(dir|folder)$")
 
 
 def is_unimportable(part: Any) -> bool:
@@ -61,7 +64,7 @@ def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str) or (hasattr(value, "__fspath__") and not isinstance(value, type)):
         yield str(value)
     elif isinstance(value, dict):
-        yield from texts_in([v for key, v in value.items() if not str(key).startswith("output_")])
+        yield from texts_in([v for key, v in value.items() if not _OUTPUT.search(str(key))])
     elif isinstance(value, list | tuple):
         for item in value:
             yield from texts_in(item)

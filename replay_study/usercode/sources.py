@@ -9,6 +9,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from replay_study.messages.errors import ContractError
 from replay_study.usercode.locations import is_users_module, locate
 
 SHIPPED: dict[str, Any] = {}
@@ -22,8 +23,19 @@ def import_object(reference: str) -> Any:
     """The object that `module:Name` names."""
     if reference in SHIPPED:
         return SHIPPED[reference]
+    refuse_path(reference)
     module, _, name = reference.partition(":")
+    if not name:
+        start, _, end = module.rpartition(".")
+        raise ContractError(f"should be module:Name, as in {start or 'mine'}:{end}")
     return getattr(import_module(module), name)
+
+
+def refuse_path(reference: str) -> None:
+    file, colon, name = reference.partition(":")
+    module = re.sub(r"[/\\]", ".", file.removesuffix(".py")).lstrip(".")
+    if colon and module != file and (module + ".py" != file or Path(file).is_file()):
+        raise ContractError(f"name the module and not its file, as in {module}:{name}")
 
 
 def named_modules(texts: Iterable[str]) -> list[str]:

@@ -81,6 +81,11 @@ class Prize(Coin):
         return self.show(), self.prize, False, False, {}
 
 
+class Dated(Coin):
+    def step(self, action):
+        return self.show(), 0.0, False, {}
+
+
 def counting(env):
     """Pays the number of steps so far, which a closure holds."""
     steps = [0]
@@ -215,4 +220,5 @@ class Walk(Environment):
 
 
 gymnasium.register("Coin-v0", Coin, max_episode_steps=10)
+gymnasium.register("Dated-v0", Dated, max_episode_steps=10)
 gymnasium.register("Prize-v0", Prize, max_episode_steps=10)

@@ -136,7 +136,13 @@ def make_environment(config: RunConfig, random: Random) -> Environment:
     name = config.env.name
     if name.startswith("minatar_"):
         name = f"{__name__}.minatar:MinAtar"
-    environment: Environment = find_class(__name__, name)(config, random)
+    maker = find_class(__name__, name)
+    if isinstance(maker, type) and not issubclass(maker, Environment):
+        raise ContractError(
+            "it is no compiled Environment; for a Gymnasium one, "
+            "register it and write env=gymnasium env.id=module:Name-v0"
+        )
+    environment: Environment = maker(config, random)
     environment.refuse_unset_fields()
     if config.env.wrappers:
         from replay_study.training.environments.gymnasium import Adapter

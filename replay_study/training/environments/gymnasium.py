@@ -60,7 +60,7 @@ class Adapter(Environment):
             ) from None
         self._write(seen)
         try:
-            return float(reward)
+            return float(reward.item() if type(reward) is np.ndarray else reward)
         except (TypeError, ValueError):
             raise ContractError(f"the reward is {glimpse(reward)}, not a number") from None
 
