@@ -64,11 +64,11 @@ class Link:
 
 
 def to_slot(value: Any, kind: Any) -> Any:
-    if isinstance(kind, StructType):
+    if type(kind) is StructType:  # `isinstance` is slow on Numba's types.
         if not isinstance(value, kind.cls):
             raise TypeError(f"expected a {kind.cls.__name__}, not {type(value).__name__}")
         return value.address
-    if isinstance(kind, Pointer):
+    if type(kind) is Pointer:
         if not isinstance(value, np.ndarray) or value.dtype != kind.element:
             found = getattr(value, "dtype", type(value).__name__)
             raise TypeError(f"expected an array of {kind.dtype}, not {found}")

@@ -1,5 +1,6 @@
 """A user's own loss, as a plain PyTorch function. The network may still be fused."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,10 @@ import torch
 from torch import Tensor
 
 from replay_study.config.schema import RunConfig
-from replay_study.jit import Floats
+from replay_study.jit import Floats, compiled
 from replay_study.messages.errors import ContractError
 from replay_study.training.buffer import Buffer
-from replay_study.training.learner import Batch, Learner
+from replay_study.training.learner import Batch, Learner, are_finite
 from replay_study.training.objectives.own import NEXT_Q, NEXT_TARGET_Q, TARGET_Q, Values
 from replay_study.usercode.blame import where_defined
 
@@ -31,34 +32,34 @@ class TorchLoss(Values):
         super().__init__(config, buffer, learner, batch)
         self._function, self._agent = function, config.agent
 
+    @compiled
     def add_gradient(self, batch: Batch) -> bool:
         learner, size = self.learner, batch.size
-        self.known, self.is_finite = 0, True
-        chunks = [
-            (first, min(learner.chunk, size - first)) for first in range(0, size, learner.chunk)
-        ]
-        for chunk in chunks:
-            learner.forward(batch, *chunk)
-        self._differentiate(batch, size)
-        for chunk in chunks:
-            if len(chunks) > 1:  # The learner remembers only the last chunk's activations.
-                learner.forward(batch, *chunk)
-            learner.backward(batch, *chunk)
-        return self.is_finite and bool(np.isfinite(batch.errors[:size]).all())
+        self.prepare(batch)
+        for first in range(0, size, learner.chunk):
+            learner.forward(batch, first, min(learner.chunk, size - first))
+        self.differentiate(batch, 0, size)
+        for first in range(0, size, learner.chunk):
+            rows = min(learner.chunk, size - first)
+            if rows < size:  # The learner remembers only the last chunk's activations.
+                learner.forward(batch, first, rows)
+            learner.backward(batch, first, rows)
+        for row in range(size):
+            batch.errors[row] = math.sqrt(abs(batch.losses[row]))
+        return self.is_finite and are_finite(batch.errors, size)
 
-    def _differentiate(self, batch: Batch, size: int) -> None:
-        tensors = Tensors(self, size)
+    def differentiate(self, batch: Batch, first: int, rows: int) -> None:
+        tensors = Tensors(self, rows)
         losses = self._function(tensors, **self._agent.loss_kwargs)
-        if not (isinstance(losses, Tensor) and losses.shape == (size,)):
+        if not (isinstance(losses, Tensor) and losses.shape == (rows,)):
             found = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else repr(losses)
-            raise self._fault(f"returns {found}, and should return a loss for each of {size} rows")
+            raise self._fault(f"returns {found}, and should return a loss for each of {rows} rows")
         if not losses.requires_grad:
             raise self._fault("returns a loss that does not depend on batch.q")
-        weights = torch.from_numpy(batch.weights[:size] / size)
+        weights = torch.from_numpy(batch.weights[:rows] / rows)
         (slopes,) = torch.autograd.grad(losses, tensors.q, weights)
         batch.slopes[: slopes.numel()] = slopes.numpy().ravel()
-        batch.losses[:size] = values = losses.detach().numpy()
-        batch.errors[:size] = np.sqrt(np.abs(values))
+        batch.losses[:rows] = losses.numpy(force=True)
 
     def _fault(self, what: str) -> ContractError:
         return ContractError(f"{where_defined(self._function)}: the loss {what}")
@@ -68,7 +69,8 @@ class Tensors:
     """The `batch` that a loss is given. Each tensor is a copy, made when it is first read."""
 
     def __init__(self, values: Values, size: int) -> None:
-        self._values, self._size, self._slots = values, size, values.batch.slots[:size]
+        self._values, self._size = values, size
+        self._slots = values.batch.slots[:size].astype(np.intp)  # Which indexes fastest.
         self.q = self._by_action(values.batch.outputs).requires_grad_()
 
     @cached_property
