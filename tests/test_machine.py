@@ -93,6 +93,7 @@ def test_a_sweep_in_a_small_cgroup_has_fewer_workers_or_is_refused(cgroups, caps
             2,
             "ulimit -v allows 4,000 MB",
         ),
+        ("AS", 450 * MB, "tau=1", 2, "ulimit -v allows 450 MB"),
         ("CPU", 100, "steps=100000000", 2, "ulimit -t allows 100 s"),
     ],
 )

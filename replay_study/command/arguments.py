@@ -8,6 +8,7 @@ from replay_study.config.compose import Composer
 from replay_study.config.grid import compose
 from replay_study.config.hydra_internals import get_args_parser
 from replay_study.messages.errors import UsageError
+from replay_study.planning.machine import refuse_beyond_ulimits
 
 
 def run_command(arguments: Sequence[str]) -> tuple[Path | None, int]:
@@ -28,6 +29,7 @@ def run_command(arguments: Sequence[str]) -> tuple[Path | None, int]:
     if options.package or options.resolve or options.experimental_rerun:
         raise UsageError("--package and --resolve go with --cfg; to rerun, repeat the command")
 
+    refuse_beyond_ulimits()
     axes = composer.parse(options.overrides)
     composed = compose(composer, axes)
 

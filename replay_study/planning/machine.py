@@ -14,6 +14,8 @@ from replay_study.messages.errors import UsageError
 
 ROOT = Path("/")
 _THREADS_PER_WORKER, _FILES_PER_WORKER, _SPARE_FILES = 4, 2, 24
+_LEAST = {"AS": 800e6, "DATA": 400e6}
+"""With less, the libraries crash or hang as they load."""
 
 
 class Needs(NamedTuple):
@@ -94,11 +96,11 @@ def _spare_threads() -> float:
     return min(spare)
 
 
-def refuse_beyond_ulimits(more_memory: float) -> None:
+def refuse_beyond_ulimits(more_memory: float = 0.0) -> None:
     """These limits hold for each process, so fewer workers would not help."""
     own = psutil.Process().memory_info()
     for flag, name, used in (("-v", "AS", own.vms), ("-d", "DATA", getattr(own, "data", 0))):
-        if (total := used + more_memory) > (limit := _ulimit(name)):
+        if (total := max(used + more_memory, _LEAST[name])) > (limit := _ulimit(name)):
             raise UsageError(f"a run needs {_size(total)}, and ulimit {flag} allows {_size(limit)}")
 
 

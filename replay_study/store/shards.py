@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from replay_study.store.files import write_atomically
-from replay_study.training.records import NUMERICS_VERSION, Outcome, Result, outputs_text
+from replay_study.training.records import NUMERICS_VERSION, Result, outputs_text
 
 FORMAT_VERSION = 2
 
@@ -93,16 +93,6 @@ def to_table(results: Sequence[Result]) -> pa.Table:
     for name in schema.names[len(_FIXED) :]:
         columns[name] = [outcome.series.get(name, ()) for outcome in outcomes]
     return pa.table(columns, schema)
-
-
-def to_outcomes(table: pa.Table) -> dict[str, Outcome]:
-    """By run id."""
-    series = {name: split_lists(table[name]) for name in table.column_names if name not in _FIXED}
-    rows = table.select(["run_id", *OUTCOME, "network"]).to_pylist()
-    return {
-        row.pop("run_id"): Outcome(**row, series={name: series[name][i] for name in series})
-        for i, row in enumerate(rows)
-    }
 
 
 def split_lists(column: pa.ChunkedArray) -> list[Any]:
