@@ -156,6 +156,12 @@ def test_an_environment_that_cannot_be_saved_means_a_new_start(eager, capsys, en
     assert capsys.readouterr().err.count("cannot be saved") == 1
 
 
+def test_state_in_a_users_class_means_a_new_start(eager, capsys):
+    overrides = f"{COIN} env.wrappers=[careless:Shared] steps=400"
+    assert not stop_half_way(overrides).exists()
+    assert "keeps state in a global, a class or a cache" in capsys.readouterr().err
+
+
 def test_a_really_full_disk_leaves_the_checkpoint_before(eager, capsys):
     with small_disk(STUDY):
         path = stop_half_way(SHORT)

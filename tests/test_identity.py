@@ -1,6 +1,7 @@
 """An id covers all of a user's that can change a result, and a run is what its id says."""
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from support import ENVIRONMENT, command, plan_of, start, wait_until
 
 import replay_study
+from replay_study import UsageError
 from replay_study.execution.attempt import attempt
 from replay_study.planning.backlog import Backlog
 from replay_study.training.records import Result
@@ -176,6 +178,48 @@ def test_a_module_that_was_imported_before_its_edit_runs_as_it_is_now(monkeypatc
     set_digit("bonus.py", 5)
     assert results(plan_of(SHOP))[0].outcome.performance == FIRST + 4
     assert sys.modules["bonus"] is bonus
+
+
+def test_a_value_that_the_caller_sets_in_a_module_is_not_ignored(monkeypatch):
+    write("knob.py", "BY = 2\nfrom careless import scaled\nwrap = lambda env: scaled(env, BY)")
+    os.utime("knob.py", (0, 0))
+    import knob
+
+    monkeypatch.setitem(sys.modules, "knob", sys.modules.pop("knob"))
+    id_of(overrides := "env=cart_pole env.wrappers=[knob:wrap]")
+    knob.BY = 3
+    with pytest.raises(UsageError, match=r"has set knob\.BY to 3, but runs use knob\.py as"):
+        id_of(overrides)
+
+
+KEEPERS = {
+    "cache": "@functools.cache\ndef prize():\n    return random.random()",
+    "global": "SEEN = {}\ndef prize():\n    return SEEN.setdefault(0, random.random())",
+    "default": "def prize(seen={}):\n    return seen.setdefault(0, random.random())",
+    "class": "class A:\n    a = 0\ndef prize():\n    A.a = A.a or random.random()\n    return A.a",
+}
+
+
+@pytest.mark.parametrize("kind", KEEPERS)
+def test_a_run_inherits_nothing_from_the_one_before_it(kind):
+    wrap = "def wrap(env):\n    return scaled(env, prize())"
+    write(
+        "keeper.py",
+        f"import functools, random\nfrom careless import scaled\n{KEEPERS[kind]}\n{wrap}",
+    )
+    overrides = "env.wrappers=[keeper:wrap] steps=1 env.max_episode_steps=1"
+    forth, back = ([results(plan_of(f"{overrides} seed={s}")) for s in o] for o in ("01", "10"))
+    first, second = (result.outcome.performance for (result,) in forth)
+    assert first != second
+    assert [result.outcome.performance for (result,) in back] == [second, first]
+
+
+def test_a_module_that_keeps_nothing_is_run_once_for_all_seeds(capsys):
+    write("quiet.py", "print('run')\nfrom toys import *\nfrom careless import Walk, Distinct")
+    plan = plan_of("env.name=quiet:Walk replay.name=quiet:Distinct steps=1100 env.max_episode_steps=10 seeds=3")
+    capsys.readouterr()
+    assert [result.outcome.status for result in results(plan)] == ["completed"] * 3
+    assert capsys.readouterr().out == "run\n"
 
 
 SCRIPT = """

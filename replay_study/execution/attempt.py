@@ -43,8 +43,8 @@ def attempt(
 
 
 def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcome]:
-    with run.cell.code.running(), Training(run.cell.config, run.seed, run.log) as training:
-        checkpoint.restore(training)
+    with run.cell.code.running() as state, Training(run.cell.config, run.seed, run.log) as training:
+        checkpoint.restore(training, state)
         reported = time.monotonic() - TICK_SECONDS * checkpoint.is_untried
         for share in training.slices():
             checkpoint.save_if_due(training)

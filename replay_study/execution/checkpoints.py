@@ -5,6 +5,7 @@ import math
 import sys
 import time
 import zlib
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from zipfile import ZipFile
@@ -34,7 +35,8 @@ class Checkpoint:
         self.is_untried = False
         """The run was resumed, and has not got as far as another checkpoint."""
 
-    def restore(self, training: Training) -> None:
+    def restore(self, training: Training, module_state: Callable[[], object]) -> None:
+        self._module_state, self._as_built = module_state, self._settings and module_state()
         if self._settings and self._path.exists():
             self.is_untried = True
             resume(training, _read(self._path, self._stamp()))
@@ -46,6 +48,8 @@ class Checkpoint:
         if not self._settings or started - self._saved_at < pause or training.loop.finished:
             return
         try:
+            if self._module_state() != self._as_built:
+                raise ValueError("your code keeps state in a global, a class or a cache")
             snapshot = take_snapshot(training)
         except Exception as error:
             self._settings = None

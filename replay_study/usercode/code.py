@@ -1,9 +1,9 @@
 """All of a user's that a run needs, as it was when the run was given its id."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from replay_study.usercode.locations import is_users_module, locate
 from replay_study.usercode.objects import is_unimportable
 from replay_study.usercode.packages import release
 from replay_study.usercode.sources import SHIPPED, Module
+from replay_study.usercode.state import state_digest
 
 SPEC = "spec"
 """The name of a Gymnasium registration among the objects."""
@@ -38,20 +39,26 @@ class Code(NamedTuple):
         return bool(self.modules or self.data or self.releases or b"__main__" in self.objects)
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Inside, this process runs just this code. It raises if the data or a package differs."""
+    def running(self) -> Iterator[Callable[[], object]]:
+        """Inside, this process runs just this code. It raises if the data or a package differs.
+
+        Yields a function whose value changes with what the modules hold.
+        """
         self._refuse_other_releases()
         sources = tuple((name, module.source) for name, module in self.modules.items())
         loaded = _loaded(sources, self.objects, tuple(self.data.items()))
+        if loaded.is_spent:
+            loaded.renew()
         with ExitStack() as stack:
             stack.enter_context(self._guarding_data())
             if self.is_users:
                 stack.enter_context(loaded.imports.serving(self.modules, self._find))
             for name in self.first_imports:
                 import_module(name)
-            stack.enter_context(holding(loaded.objects))
-            stack.enter_context(sharing(self.modules, loaded.generators))
-            yield
+            objects, generators = loaded.objects()
+            stack.enter_context(holding(objects))
+            stack.enter_context(sharing(self.modules, generators))
+            yield stack.enter_context(loaded.watching_state()) if self.is_users else lambda: None
 
     def _find(self, name: str) -> Module | None:
         if name not in self.modules and is_users_module(name) and locate(name):
@@ -114,18 +121,33 @@ def holding(objects: dict[str, Any]) -> Iterator[None]:
 
 
 class _Loaded:
-    """What a process keeps of one `Code` between its runs."""
+    """What a process keeps of one `Code`, until a run leaves something in it for the next."""
 
     def __init__(self, pickled: bytes) -> None:
-        self.imports, self._pickled = Imports(), pickled
+        self._pickled, self.is_spent = pickled, True
 
-    @cached_property
-    def objects(self) -> dict[str, Any]:
-        return pickle.loads(self._pickled) if self._pickled else {}
+    def renew(self) -> None:
+        self.imports, self.is_spent = Imports(), False
+        self._objects: tuple[dict[str, Any], list[Any]] | None = None
+        self._state: object = None
 
-    @cached_property
-    def generators(self) -> list[Any]:
-        return Fingerprint(self.objects, is_unimportable).generators
+    def objects(self) -> tuple[dict[str, Any], list[Any]]:
+        """With the generators that they share."""
+        if self._objects is None:
+            found = pickle.loads(self._pickled) if self._pickled else {}
+            self._objects = found, Fingerprint(found, is_unimportable).generators
+        return self._objects
+
+    @contextmanager
+    def watching_state(self) -> Iterator[Callable[[], object]]:
+        def state() -> object:
+            return state_digest(self.imports.running(), self.objects()[0])
+
+        self._state = self._state or state()
+        try:
+            yield state
+        finally:
+            self.is_spent = state() != self._state
 
 
 @lru_cache(maxsize=32)

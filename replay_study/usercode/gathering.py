@@ -26,6 +26,7 @@ from replay_study.usercode.objects import (
 from replay_study.usercode.opened import Opened, watching
 from replay_study.usercode.packages import GENERAL_TOOLS, Distributions, release
 from replay_study.usercode.sources import Module, Reader, import_object, named_modules
+from replay_study.usercode.state import refuse_patches
 
 
 class Leads(NamedTuple):
@@ -102,6 +103,9 @@ class Gatherer:
             stack.enter_context(sharing(known, Fingerprint(objects, is_unimportable).generators))
             yield seen
             self._imported_in_trial |= sys.modules.keys() & {*known, *seen.modules}
+        for name, fresh in self._imports[tuple(known)].modules.items():
+            if name in known and name in sys.modules:
+                refuse_patches(known[name], sys.modules[name], fresh)
         self._written |= opened.written
         seen.files.update(opened.read - self._written)
         if seen.modules or opened.read:  # A module that keeps them would hide them the next time.

@@ -21,9 +21,13 @@ class Imports:
     """Modules that are run once, and kept apart from those that the process has imported itself."""
 
     def __init__(self) -> None:
-        self._modules: dict[str, ModuleType] = {}
+        self.modules: dict[str, ModuleType] = {}
         self._registered: dict[str, dict[str, Any]] = {}
         """What each has registered with Gymnasium, in order."""
+
+    def running(self) -> dict[str, ModuleType]:
+        """While it serves."""
+        return {name: sys.modules[name] for name in self._registered if name in sys.modules}
 
     @contextmanager
     def serving(
@@ -34,7 +38,7 @@ class Imports:
         is_open = any(module.computes_imports for module in known.values())
         callers = {name: sys.modules.pop(name) for name in _loaded(tops, is_open)}
         registry, finder = dict(_registry()), _Finder(find, self._registered)
-        sys.modules.update(self._modules)
+        sys.modules.update(self.modules)
         for specs in self._registered.values():
             _registry().update(specs)
         sys.meta_path.insert(0, finder)
@@ -42,8 +46,9 @@ class Imports:
             yield
         finally:
             sys.meta_path.remove(finder)
-            served = [name for name in self._registered if name in sys.modules]
-            self._modules = {name: sys.modules.pop(name) for name in served}
+            self.modules = served = self.running()
+            for name in served:
+                del sys.modules[name]
             sys.modules.update(callers)
             for specs in self._registered.values():
                 for name in (name for name, spec in specs.items() if _home(spec) in served):
