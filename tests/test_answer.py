@@ -257,6 +257,17 @@ def test_the_learner_is_not_the_treatment():
     assert "learner" not in analysis.summarise(designs(study)[0])
 
 
+def test_each_case_uses_all_the_seeds_that_it_has():
+    def stopped(config, seed):
+        return config["optimizer.lr"] == 1e-5 and seed >= 10
+
+    study = planted("tau=1,8 optimizer.lr=1e-5,1e-3 seeds=40", skip=stopped, rounds=[10, 40])
+    table = analysis.effects_table(designs(study)[0]).query("key == 'tau'")
+    assert list(table["n"]) == [10, 10, 40]
+    means = study.runs.groupby(["tau", "optimizer.lr"])["performance"].mean()
+    assert list(table["difference"][1:]) == pytest.approx(list(means[8] - means[1]))
+
+
 def test_rounds_go_on_only_where_a_comparison_is_open():
     def score(config, noise):
         return {1: noise, 2: noise, 4: 300 * noise, 8: 500 + noise}[config["tau"]]

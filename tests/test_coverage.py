@@ -161,6 +161,8 @@ def test_noise_gives_the_first_screen_no_effect_and_no_dependence(noise):
     studies = noise(300, 9, seeds=10)
     flat = [find_effects(ScoredGrid(grid, s, 0, Options(), [])) for s in studies]
     assert_rare([any(e.whole.verdict != "undecided" for e in effects) for effects in flat])
+    cases = [[c for e in effects for own in e.cases.values() for c in own] for effects in flat]
+    assert_rare([any(case.verdict != "undecided" for case in own) for own in cases])
     additive = [find_effects(ScoredGrid(grid, s + gains, 0, Options(), [])) for s in studies]
     assert_rare([any(e.dependences for e in effects) for effects in additive])
 

@@ -95,6 +95,13 @@ def test_a_figure_for_a_paper():
     assert b"/Type3" not in Path("mine.pdf").read_bytes()  # Conferences refuse those fonts.
 
 
+def test_an_export_says_what_was_chosen():
+    study = planted(TWO, gains)
+    (caption,) = paper.figure(study, where={"optimizer.lr": [1e-2]}).texts
+    assert " ".join(caption.get_text().split()).endswith("Only runs with learning rate = 0.01.")
+    assert paper.latex_table(study, score="final").startswith("% Mean final performance")
+
+
 def test_smoothing_is_a_trailing_mean():
     ramp = {"series": {"episode_return": np.arange(20.0)}}
     table = charts(planted("seeds=2", extra=lambda *_: ramp), smooth=200)["learning_curves"].table
@@ -129,7 +136,7 @@ def test_a_figure_and_a_table_from_the_command_line(tmp_path):
     assert image.width == 4 * 300
     assert {(255, 0, 0), (0, 0, 255)} < {colour for _, colour in image.getcolors(10**6)}
     figures(tmp_path, *chosen, "--output=out/a.tex")
-    assert Path("out/a.tex").read_text().splitlines()[2:6] == [
+    assert Path("out/a.tex").read_text().splitlines()[3:7] == [
         r"arm & acrobot & cart\_pole & all, normalised \\",
         r"\midrule",
         r"DQN & $-$290.0 ($-$290.0 to $-$290.0) & 10.0 (10.0 to 10.0) & 22.0 (22.0 to 22.0) \\",

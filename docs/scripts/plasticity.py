@@ -17,9 +17,9 @@ BASELINE = {"arm": "baseline"}
 def blocks(study: Study) -> dict[str, str]:
     return {
         "replay": _gains_from_replay(study.select(BASELINE)),
-        "gains": _gains_over_baseline(study.select(PLANNED)),
+        "gains": gains_over_baseline(study.select(PLANNED)),
         "scores": to_markdown(score_table(analyse(study.select(PLANNED)))),
-        "milder": _gains_over_baseline(study.select(MILDER)),
+        "milder": gains_over_baseline(study.select(MILDER)),
     }
 
 
@@ -43,7 +43,7 @@ def _gains_from_replay(study: Study) -> str:
     )
 
 
-def _gains_over_baseline(study: Study) -> str:
+def gains_over_baseline(study: Study) -> str:
     suite = suite_of(designs(study))
     assert suite
     effects = effects_table(suite).query("key == 'arm'").rename(columns={"value": "arm"})

@@ -230,8 +230,8 @@ def _scope(scored: ScoredGrid, effect: Effect) -> str:
     held += ["the other keys at the baseline"] * (len(own) < len(fixed))
     clauses = [f"averaged over {listing(averaged)}"] * bool(averaged)
     clauses += [f"with {listing(held)}"] * bool(held)
-    if effect.seeds < scored.counts.max():
-        clauses.append(f"on {count(effect.seeds, 'shared seed')}")
+    if effect.whole.seeds < scored.counts.max():
+        clauses.append(f"on {count(effect.whole.seeds, 'shared seed')}")
     return "".join(f"{clause}, " for clause in clauses)
 
 

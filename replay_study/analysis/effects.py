@@ -43,6 +43,7 @@ class Case(NamedTuple):
     interval: Interval
     verdict: str
     is_fragile: bool
+    seeds: int
     by_environment: Array
 
 
@@ -59,7 +60,7 @@ class Dependence(NamedTuple):
 
 
 class Contrast(NamedTuple):
-    """One value of a key against another. Differences are shaped (environments, seeds)."""
+    """One value of a key against another. Differences are (environments, seeds), with gaps."""
 
     key: str
     value: Any
@@ -77,10 +78,6 @@ class Effect:
     cases: dict[str, list[Case]]
     dependences: list[Dependence]
     """Those that were shown: reversals first, and then by size."""
-
-    @property
-    def seeds(self) -> int:
-        return int(self.contrast.differences.shape[1])
 
 
 def find_effects(scored: ScoredGrid) -> list[Effect]:
@@ -120,7 +117,7 @@ def effects_table(design: ScoredGrid) -> pd.DataFrame:
         for on, own in effect.cases.items():
             cases += [(setting_name(on, case.value), "", case, on in shown) for case in own]
         for where, note, case, depends in cases:
-            numbers = [effect.seeds, *case.interval, case.verdict, case.is_fragile, depends]
+            numbers = [case.seeds, *case.interval, case.verdict, case.is_fragile, depends]
             rows.append([key, value, reference, where, *numbers, note])
     exact = ["key", "value", "against", "where"]
     kinds = {"n": int, **dict.fromkeys(["difference", "low", "high"], float), "verdict": str}
@@ -166,12 +163,16 @@ def effects_section(design: ScoredGrid) -> ReportSection | None:
 
 def _cases(differences: dict[Any, Array], confidence: float, margin: float) -> list[Case]:
     by_seed = np.array([own.mean(axis=0) for own in differences.values()])
-    interval = mean_interval(by_seed, confidence)
-    verdict, fragile = verdicts(interval, margin, by_seed.shape[1]), is_fragile(by_seed)
-    bounds = np.transpose(interval).tolist()
+    interval, is_present = mean_interval(by_seed, confidence), ~np.isnan(by_seed)
+    seeds, bounds = is_present.sum(axis=1).tolist(), np.transpose(interval).tolist()
+    verdict, fragile = verdicts(interval, margin, seeds).tolist(), is_fragile(by_seed).tolist()
+    means = [
+        own[:, kept].mean(axis=1)
+        for own, kept in zip(differences.values(), is_present, strict=True)
+    ]
     return [
-        Case(value, Interval(*bounds[i]), str(verdict[i]), bool(fragile[i]), own.mean(axis=1))
-        for i, (value, own) in enumerate(differences.items())
+        Case(value, Interval(*bounds[i]), verdict[i], fragile[i], seeds[i], means[i])
+        for i, value in enumerate(differences)
     ]
 
 
@@ -180,10 +181,10 @@ def _dependence(
 ) -> Dependence | None:
     """The two cases that are furthest apart, among those that were shown to differ."""
     by_seed = np.array([own.mean(axis=0) for own in differences.values()])
-    pairs = np.array(list(combinations(np.argsort(-by_seed.mean(axis=1)), 2)))
+    pairs = np.array(list(combinations(np.argsort(-np.nanmean(by_seed, axis=1)), 2)))
     gaps = by_seed[pairs[:, 0]] - by_seed[pairs[:, 1]]
     estimate, low, high = mean_interval(gaps, confidence)
-    is_shown = low > 1e-9 * np.abs(by_seed).max()  # Rounding alone must not make a gap.
+    is_shown = low > 1e-9 * np.nanmax(np.abs(by_seed))  # Rounding alone must not make a gap.
     if not is_shown.any():
         return None
     widest = np.where(is_shown, estimate, -np.inf).argmax()
@@ -216,8 +217,8 @@ def _against(
         is_present = ~np.isnan(differences).any(axis=0)
         if not is_present.any():
             continue
-        kept, seeds = scored.shared(is_present)
-        contexts, differences = list(pairs), differences[:, kept][:, :, seeds]
+        kept, _ = scored.shared(is_present)  # Each mean then has the seeds that all its pairs have.
+        contexts, differences = list(pairs), differences[:, kept]
         contexts = [contexts[i] for i in kept]
         whole, lines = _balanced(contexts, [grid.configs[grid.baseline][k] for k in others])
         by_key = {

@@ -19,7 +19,6 @@ _FOR_ONE_FIGURE = ("width", "height", "colour", "no_caption")
 
 
 def main() -> int:
-    gc.set_threshold(100_000)  # At the usual rate, collecting takes a sixth of the time.
     given = _parser().parse_intermixed_args()
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     status = 0
@@ -166,6 +165,7 @@ def _export(path: Path, options: dict[str, Any], given: argparse.Namespace) -> N
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # At the usual rate, collecting takes a sixth of the time.
     escape_what_cannot_be_printed()
     try:
         sys.exit(main())

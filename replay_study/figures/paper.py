@@ -1,18 +1,21 @@
 """One figure or one table, made to measure for a paper."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from replay_study.analysis import Options, analyse
-from replay_study.analysis.content import Report
+from replay_study.analysis.content import ENVIRONMENT, Report
+from replay_study.analysis.names import setting_name
+from replay_study.analysis.scores import MEASURES
 from replay_study.figures import style
 from replay_study.figures.draw import draw
 from replay_study.figures.tables import scores_by_environment, to_latex
 from replay_study.messages.errors import UsageError
+from replay_study.messages.wording import listing
 from replay_study.store.study import Study, open_study
 
 Source = Study | str | os.PathLike[str]
@@ -44,18 +47,29 @@ def figure(
         raise UsageError(f"{name}: no such figure. These runs give {', '.join(charts)}")
     if options.get("smooth") and charts[name].y != "return":
         raise UsageError(f"smooth applies to curves of the return, and not to {name}")
+    chart = charts[name]
+    if chosen := [setting_name(*condition) for condition in _conditions(options)]:
+        chart.caption += f" Only runs with {listing(chosen)}."
     with style.theme():
-        return draw(charts[name], width, height, colours, caption).figure
+        return draw(chart, width, height, colours, caption).figure
 
 
 def latex_table(study: Source, **options: Any) -> str:
     """A `tabular` for booktabs: each setting's mean and 95% interval on each environment."""
-    return to_latex(score_table(_report(study, options)))
+    table = to_latex(score_table(_report(study, options)))
+    return f"% Mean {MEASURES[Options(**options).score].name}, with its 95% interval.\n{table}"
 
 
 def score_table(report: Report) -> pd.DataFrame:
     frames = {name: table.frame for name, table in report.tables.items()}
     return scores_by_environment(frames["summary"], frames.get("aggregate"))
+
+
+def _conditions(options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """But for the environment, which a figure always names."""
+    for key, wanted in options.get("where", {}).items():
+        if key != ENVIRONMENT:
+            yield key, wanted[0] if isinstance(wanted, list) and len(wanted) == 1 else wanted
 
 
 def _report(study: Source, options: dict[str, Any]) -> Report:
