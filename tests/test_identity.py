@@ -238,7 +238,8 @@ def doubled(env):
     return gymnasium.wrappers.TransformReward(env, lambda reward: 2 * reward)
 
 arguments = {"rule": lambda pay: pay + 1, "tags": {"a", "b", "c", "d"}}
-gymnasium.register("Paid-v0", Paid, max_episode_steps=5, kwargs=arguments)
+gymnasium.register("Inner-v0", Paid, kwargs=arguments)
+gymnasium.register("Paid-v0", lambda: gymnasium.make("Inner-v0"), max_episode_steps=5)
 for PAY in map(int, sys.argv[1:]):
     replay_study.run("env=gymnasium env.id=Paid-v0 env.wrappers=[__main__:doubled] steps=4 study=s")
 """

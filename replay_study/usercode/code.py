@@ -20,7 +20,7 @@ from replay_study.usercode.sources import SHIPPED, Module
 from replay_study.usercode.state import state_digest
 
 SPEC = "spec"
-"""The name of a Gymnasium registration among the objects."""
+"""How the names of Gymnasium registrations start, among the objects."""
 
 
 class Code(NamedTuple):
@@ -105,11 +105,15 @@ class Code(NamedTuple):
 NO_CODE = Code({}, (), b"", {}, {})
 
 
+def specs_in(objects: dict[str, Any]) -> list[Any]:
+    return [value for name, value in objects.items() if name.startswith(SPEC)]
+
+
 @contextmanager
 def holding(objects: dict[str, Any]) -> Iterator[None]:
     """Inside, a config's names find these objects."""
     with ExitStack() as stack:
-        if spec := objects.get(SPEC):
+        for spec in specs_in(objects):
             from gymnasium import registry
 
             if spec.id in registry:

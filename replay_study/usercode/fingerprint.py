@@ -4,6 +4,7 @@ A pickle would not do: it holds paths, line numbers, random tags and the order o
 """
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -15,6 +16,7 @@ import numpy as np
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, type(...), range)
 _INCIDENTAL = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+_ENV_ID = re.compile(r"[\w/.-]{1,200}-v\d+")
 _GENERATORS = {"numpy.Generator", "numpy.RandomState", "random.Random", "torch.Generator"}
 
 
@@ -31,12 +33,16 @@ class Fingerprint:
         """Those of all the functions, classes and modules that it met."""
         self.generators: list[Any] = []
         """Random generators in globals and classes. A run seeds them, so no state is hashed."""
+        self.env_ids: set[str] = set()
+        """The texts in it that look like a Gymnasium id."""
         self._looks_inside = looks_inside
         self._seen: dict[int, tuple[int, object]] = {}
         self.digest = self._hash(value).hex()[:16]
 
     def _hash(self, value: Any) -> bytes:
         if type(value) in _PLAIN:
+            if type(value) is str and _ENV_ID.fullmatch(value):
+                self.env_ids.add(value)
             content = value if isinstance(value, bytes) else ascii(value).encode()
         elif type(value) in (tuple, list):
             is_new = type(value) is tuple or self._is_new(value)

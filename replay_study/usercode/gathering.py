@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from replay_study.messages.errors import ContractError
-from replay_study.usercode.code import SPEC, Code, holding
+from replay_study.usercode.code import SPEC, Code, holding, specs_in
 from replay_study.usercode.data import Stamp, content_digest, stamp
 from replay_study.usercode.fingerprint import Fingerprint
 from replay_study.usercode.generators import sharing
@@ -158,11 +158,20 @@ class Gatherer:
                 self._held[text] = value, Fingerprint(value, is_unimportable)
             found[text] = self._held[text]
         if leads.env_id and leads.env_id.rpartition(":")[0] in ("", "__main__"):
-            if leads.env_id not in self._held and (spec := find_spec(leads.env_id)):
-                self._held[leads.env_id] = spec, Fingerprint(spec_parts(spec), is_unimportable)
-            if leads.env_id in self._held:
-                found[SPEC] = self._held[leads.env_id]
+            found |= self._registration(leads.env_id, SPEC)
+        waiting = list(found.values())
+        for _, seen in waiting:  # The list grows: a script's factory may make its other ids.
+            for env_id in sorted(seen.env_ids):
+                if (name := f"{SPEC} {env_id}") not in found:
+                    found |= (more := self._registration(env_id, name))
+                    waiting += more.values()
         return found
+
+    def _registration(self, env_id: str, name: str) -> dict[str, tuple[Any, Fingerprint]]:
+        if (key := f"{name} {env_id}") not in self._held and (spec := find_spec(env_id)):
+            limit = None if name == SPEC else spec.max_episode_steps  # That is in the config.
+            self._held[key] = spec, Fingerprint((spec_parts(spec), limit), is_unimportable)
+        return {name: self._held[key]} if key in self._held else {}
 
     def _pickled(self, leads: Leads) -> bytes:
         objects = {name: value for name, (value, _) in self._objects(leads).items()}
@@ -179,8 +188,8 @@ class Gatherer:
         return self._pickles.get(key, b"")
 
     def _arguments(self, leads: Leads) -> list[str]:
-        spec = self._objects(leads).get(SPEC)
-        return [*leads.arguments, *texts_in(spec_parts(spec[0]) if spec else ())]
+        specs = [spec for spec, _ in specs_in(self._objects(leads))]
+        return [*leads.arguments, *texts_in(list(map(spec_parts, specs)))]
 
     def _roots(self, leads: Leads) -> list[str]:
         held = _modules_of(self._objects(leads))

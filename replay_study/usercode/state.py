@@ -36,7 +36,7 @@ def state_digest(modules: Mapping[str, ModuleType], objects: dict[str, Any]) -> 
     ]
     try:
         return _State([spaces, objects], is_users).digest
-    except RecursionError:  # Too deep to tell, so it equals no other.
+    except Exception:  # It is too deep or too odd to tell, so it equals no other.
         return object()
 
 
