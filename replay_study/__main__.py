@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from replay_study.messages.console import escape_what_cannot_be_printed, say
+from replay_study.messages.console import printing_anywhere, say
 from replay_study.messages.errors import UsageError
 
 
@@ -23,10 +23,10 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    escape_what_cannot_be_printed()
     # Its idle threads, one for each core, would count against `ulimit -v` and `-u`.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # A large grid is many small objects and no garbage.
-    exit_status = main()
+    with printing_anywhere():
+        exit_status = main()
     gc.freeze()  # Collecting Numba's objects on the way out takes most of a second.
     sys.exit(exit_status)

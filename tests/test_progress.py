@@ -117,3 +117,13 @@ def test_a_report_that_cannot_be_drawn_is_an_error():
     with pytest.raises(replay_study.UsageError, match="stored, but their report was not drawn"):
         replay_study.run("steps=10 study=s draw=true")
     assert len(replay_study.load("multirun/s").runs) == 1
+
+
+@pytest.mark.parametrize("line", ["replay_study --cfg job", "replay_study.studies list"])
+def test_a_reader_that_leaves_early_ends_a_command_quietly(tmp_path, line):
+    module, *arguments = line.split()
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = start(tmp_path, *arguments, module=module, stdout=writer)
+    os.close(writer)
+    assert (process.communicate()[1], process.returncode) == ("", 141)

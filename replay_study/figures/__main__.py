@@ -11,7 +11,7 @@ from typing import Any
 
 from replay_study.config.compose import Composer
 from replay_study.figures.stamp import Stamp
-from replay_study.messages.console import escape_what_cannot_be_printed
+from replay_study.messages.console import printing_anywhere
 from replay_study.messages.errors import UsageError
 from replay_study.store.manifest import MANIFEST
 
@@ -166,8 +166,9 @@ def _export(path: Path, options: dict[str, Any], given: argparse.Namespace) -> N
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # At the usual rate, collecting takes a sixth of the time.
-    escape_what_cannot_be_printed()
     try:
-        sys.exit(main())
+        with printing_anywhere():
+            exit_status = main()
+        sys.exit(exit_status)
     except KeyboardInterrupt:
         sys.exit(130)

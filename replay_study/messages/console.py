@@ -1,14 +1,24 @@
 """Talking to the user."""
 
 import io
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def escape_what_cannot_be_printed() -> None:
-    """As stderr does. On Windows, output that goes to a file has no τ in its encoding."""
+@contextmanager
+def printing_anywhere() -> Iterator[None]:
+    """Around a command: to a file whose encoding has no τ, as on Windows, or to `head`."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes it again as it ends.
+        sys.exit(141)

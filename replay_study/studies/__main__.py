@@ -5,7 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from replay_study.messages.console import escape_what_cannot_be_printed, say
+from replay_study.messages.console import printing_anywhere, say
 from replay_study.messages.errors import UsageError
 
 
@@ -23,6 +23,8 @@ def main(arguments: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             return getattr(commands, f"{settings.pop('command')}_command")(**settings) or 0
+    except BrokenPipeError:
+        raise
     except (UsageError, OSError) as error:
         say(f"error: {error}")
         return 2
@@ -63,5 +65,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 if __name__ == "__main__":
-    escape_what_cannot_be_printed()
-    sys.exit(main())
+    with printing_anywhere():
+        exit_status = main()
+    sys.exit(exit_status)
