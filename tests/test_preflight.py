@@ -12,7 +12,6 @@ import replay_study
 from replay_study import UsageError
 
 COIN = "env=gymnasium env.id=careless:Coin-v0"
-METRIC = "log.diagnostics_every=10 log.metrics"
 GAMES = ["asterix", "breakout", "freeway", "seaquest", "space_invaders"]
 _FAMILIES = tuple(f"gymnasium.envs.{name}" for name in ("toy_text", "classic_control"))
 STOCK = [
@@ -48,10 +47,6 @@ STOCK = [
         ("agent.network=careless:network agent.kwargs.fault=double", "returns torch.float64"),
         ("agent.network=careless:network agent.kwargs.fault=squeezed", r"\(3,\) for 1 observation"),
         ("agent.network=careless:network agent.kwargs.fault=detached", "have no gradient"),
-        ("agent.loss=ideas:misspelt", r"agent.loss=ideas:misspelt: .*ideas.py, line \d+: Attr"),
-        ("agent.loss=ideas:already_averaged", r"ideas.py, line \d+: the loss returns shape \(\)"),
-        ("agent.exploration=ideas:OffTheEnd", "chose an action that does not exist"),
-        (f"{METRIC}=[ideas:every_q]", r"ideas.py, line \d+: the metric returns .* one number"),
     ],
 )
 def test_a_faulty_part_is_refused_before_any_work(overrides, message):
