@@ -1,21 +1,18 @@
 """`python -m benchmarks.report`: drawing a sweep, against the released commit."""
 
-import io
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.release import RELEASE, ROOT, released_code
 from replay_study.figures.tables import to_markdown
 
-ROOT = Path(__file__).parents[1]
-RELEASE = "3933da1"
 ROUNDS = 2
 """The faster counts, since the first also compiles the bytecode."""
 SWEEP = "env=cart_pole,acrobot tau=1,4,8 optimizer.lr=1e-4,1e-3,1e-2 steps=10000 seeds=10"
@@ -23,10 +20,8 @@ SWEEP = "env=cart_pole,acrobot tau=1,4,8 optimizer.lr=1e-4,1e-3,1e-2 steps=10000
 
 def time_drawing() -> pd.DataFrame:
     """The release trains the study, so that both can read it."""
-    with TemporaryDirectory() as folder:
-        released, study = Path(folder, "released"), Path(folder, "multirun/sweep")
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(released, filter="data")  # noqa: SIM115
+    with released_code() as released, TemporaryDirectory() as folder:
+        study = Path(folder, "multirun/sweep")
 
         def seconds(code: Path, *arguments: str) -> tuple[float, float]:
             """On the clock and of the CPU."""

@@ -184,6 +184,7 @@ def test_arms_and_environments_name_everything():
     ]
     assert list(report.tables["aggregate"].frame["difference"].round()) == [0, 0, 0, 20, 0, 0]
     assert (report.lead.hue, report.lead.panel) == ("arm", "tau")
+    assert [report.charts[f"aggregate_{key}"].is_extra for key in ("arm", "tau")] == [True, False]
     assert not re.search(r"learner|agent\.loss|acrobot", prose(study))
     assert report.settings["On swing"].items() >= {"optimizer.lr": 5e-4, "steps": 2000}.items()
     assert report.settings["The arm huber"]["agent.loss"] == "huber"

@@ -113,10 +113,10 @@ def test_tables_sort_and_filter_past_their_first_rows(page):
 def test_links_download_the_files_and_lead_somewhere(page, report):
     page.click("nav a[href='#summary']")
     wanted = [
-        "learning_curves.csv",
-        "learning_curves.png",
+        "aggregate_curves.csv",
+        "aggregate_curves.png",
         "tables/scores.tex",
-        "learning_curves.pdf",
+        "aggregate_curves.pdf",
     ]
     for name in wanted:
         page.click(f"a[href='figures/{name}']")

@@ -34,7 +34,7 @@ def _sensitivities(*keys: str) -> list[str]:
 
 
 SOURCES = {
-    "tau": Source(["tau=1,2,4,8,16,32", "seeds=30"], 180, ["learning_curves"]),
+    "tau": Source(["tau=1,2,4,8,16,32", "seeds=30"], 180, []),
     "replay_frequency": Source(
         ["experiment=replay_frequency"],
         1500,
@@ -88,7 +88,7 @@ def main() -> None:
         if names[0] in studies:  # Else the page keeps what an earlier run wrote.
             stored = [name for name in names if name in studies]
             content = blocks([studies[name] for name in stored])
-            content["figures"] = "".join(figures[name] for name in stored if name != "tau")
+            content["figures"] = "".join(figures[name] for name in stored)
             fill(DOCS / page, {**content, "runs": _run_counts(names, studies)})
     if study := studies.get("cartpole_torch_defaults"):
         fill(DOCS / "cartpole.md", study_2.torch_defaults([study]))

@@ -1,6 +1,7 @@
 """Assemble a study's report: the answer first, then the sections."""
 
 from collections import Counter
+from itertools import combinations
 from typing import Any
 
 from replay_study.analysis.across import across_section
@@ -55,6 +56,8 @@ def analyse(study: Study, options: Options | None = None) -> Report:
         if make is summary_section and (missing := missing_table(study)):
             sections[-1].tables.append(missing)
     _name_apart(sections)
+    for section in sections:
+        _mark_transposes(section.charts)
     return Report(
         introduction(current, suite),
         answers(current, suite),
@@ -76,6 +79,13 @@ def _take_lead(sections: list[ReportSection]) -> Chart:
         lead, home = places.get("aggregate_curves", (lead, home))
     home.charts = [chart for chart in home.charts if chart is not lead]
     return lead
+
+
+def _mark_transposes(charts: list[Chart]) -> None:
+    """Two charts that swap their axis and their lines show the same points, so one is extra."""
+    points = [chart for chart in charts if chart.kind == "points" and not chart.is_extra]
+    for first, second in combinations(points, 2):
+        first.is_extra |= (first.x, first.hue) == (second.hue, second.x)
 
 
 def _name_apart(sections: list[ReportSection]) -> None:
