@@ -52,7 +52,7 @@ def test_the_fused_learner_is_refused_with_the_reason(quirk, reason):
 
 def test_the_plan_says_what_sends_a_module_to_torch(tmp_path):
     printed = command(tmp_path, "agent.network=toys:noisy_network", "dry_run=true")
-    assert "agent.network=toys:noisy_network uses add" in printed
+    assert "agent.network=toys:noisy_network uses BatchNorm1d" in printed
 
 
 def test_the_minatar_example_is_the_built_in_network_to_the_bit():

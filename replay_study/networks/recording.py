@@ -5,6 +5,8 @@ only moves entries about is done to both, so there is no rule for each kind of v
 """
 
 import math
+import sys
+import traceback
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -95,7 +97,8 @@ class Recorder(TorchFunctionMode):
     def value_of(self, tensor: Any, use: str) -> Value:
         value = self._values.get(id(tensor))
         if value is None or value.held is None:
-            self.refuse(f"uses {use} on something that does not come from the observation")
+            layer = _running_layer()  # Batch norm, say, begins by counting its batches.
+            self.refuse(f"uses {layer or f'{use} on a tensor that is not from the observation'}")
         if value.held[0]._version != value.held[1]:
             self.refuse("changes a tensor in place through another view of it")
         return value
@@ -247,6 +250,14 @@ class Recorder(TorchFunctionMode):
             self.refuse("leaves float32 or the CPU")
         self._values[id(tensor)] = replace(value, held=(tensor, tensor._version))
         return tensor
+
+
+def _running_layer() -> str | None:
+    """The class of the innermost module that is running, if it is one of torch's own."""
+    owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
+    kind = type(next((owner for owner in owners if isinstance(owner, nn.Module)), None))
+    is_torchs = kind.__module__.startswith("torch.nn.")
+    return kind.__name__ if is_torchs and kind not in (nn.Linear, nn.Conv2d) else None
 
 
 def _pair(value: Any) -> Pair:
