@@ -4,7 +4,7 @@ PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.
 export STUDY # Through the environment, so that the shell never reads a path as code.
 unexport PYTHONDONTWRITEBYTECODE # pip compiles nothing here, so each first import must keep its work.
 
-.PHONY: run figures test lint bench papers install install-all
+.PHONY: run figures test test-arm lint bench papers install install-all
 
 run: install
 	$(BIN)/python -m replay_study tau=1,2,4,8,16,32 'seed=range(30)' draw=true -m
@@ -14,6 +14,9 @@ figures: install
 
 test: install
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-arm: install
+	tests/on_arm.sh $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Shortcuts that the tests share."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -13,12 +14,18 @@ import pandas as pd
 import pytest
 
 from replay_study.config.compose import Composer
+from replay_study.jit.compiler import cpu_features
 from replay_study.planning.plan import make_plan
 from replay_study.training.train import Training
 
 ROOT = Path(__file__).parents[1]
 _PATHS = [str(ROOT / folder) for folder in (".", "tests", "tests/user")]
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(_PATHS)}
+
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+needs_fused_multiply_add = pytest.mark.skipif(
+    not IS_ARM and "fma" not in cpu_features(), reason="needs fused multiply-add"
+)
 
 
 @cache

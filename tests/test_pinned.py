@@ -5,11 +5,9 @@ import sys
 
 import pinned
 import pytest
-from support import ENVIRONMENT
+from support import ENVIRONMENT, IS_ARM, needs_fused_multiply_add
 
-from replay_study.jit.compiler import cpu_features
-
-pytestmark = pytest.mark.skipif("fma" not in cpu_features(), reason="needs fused multiply-add")
+pytestmark = needs_fused_multiply_add
 
 BUILDS = {
     "AVX2": ({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}, ""),
@@ -25,6 +23,7 @@ def test_ids_and_bits_are_those_of_the_release(overrides):
     assert pinned.fingerprint(overrides) == pinned.PINS[overrides]
 
 
+@pytest.mark.skipif(IS_ARM, reason="builds for x86")
 @pytest.mark.parametrize("build", BUILDS)
 def test_other_cpus_give_the_same_bits(build):
     settings, preamble = BUILDS[build]
