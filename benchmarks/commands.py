@@ -19,6 +19,9 @@ from replay_study.store.writer import Writer, open_for_writing
 from replay_study.training.records import Outcome, Result
 
 SWEEP = "-m replay_study tau=1,4 seeds=10"
+FULL_SEAQUEST = (
+    "-m replay_study experiment=minatar_dqn env=minatar_seaquest steps=110000 seeds=2 workers=2"
+)
 TINY_GRID = "-m replay_study experiment=full_grid steps=20 env.max_episode_steps=20 replay.start=19"
 
 
@@ -34,6 +37,7 @@ def time_commands() -> pd.DataFrame:
             "their load": (_load("d"), cold),
             "their figures": ("-m replay_study.figures multirun/d", cold),
             "their figures, unchanged": ("-m replay_study.figures multirun/d", cold),
+            "Seaquest with a full buffer, two workers": (FULL_SEAQUEST, cold),
             "full grid, dry run": ("-m replay_study experiment=full_grid dry_run=true", cold),
         }
         return pd.DataFrame(_run(folder, name, *command) for name, command in commands.items())

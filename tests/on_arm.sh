@@ -12,7 +12,7 @@ if [ ! -e "$arm/installed" ]; then
   mmdebstrap --quiet --variant=extract --architectures=arm64 \
     --include=python3.11,libstdc++6,libgomp1 bookworm "$arm/root"
   # Only packages with machine code. This torch is the last whose ARM build leaves out CUDA.
-  .venv/bin/pip freeze | grep -iE '^(llvmlite|markupsafe|numba|numpy|pandas|psutil|pyarrow|pydantic.core|pyyaml|scipy)==' |
+  .venv/bin/pip freeze | grep -iE '^(hypothesis|llvmlite|markupsafe|numba|numpy|pandas|psutil|pyarrow|pydantic.core|pyyaml|scipy)==' |
     xargs .venv/bin/pip install --quiet --no-compile --no-deps --target "$arm/packages" \
       --python-version 3.11 --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
       torch==2.9.1
