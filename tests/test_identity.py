@@ -216,7 +216,8 @@ def test_a_run_inherits_nothing_from_the_one_before_it(kind):
 
 def test_a_module_that_keeps_nothing_is_run_once_for_all_seeds(capsys):
     write("quiet.py", "print('run')\nfrom toys import *\nfrom careless import Walk, Distinct")
-    plan = plan_of("env.name=quiet:Walk replay.name=quiet:Distinct steps=1100 env.max_episode_steps=10 seeds=3")
+    own = "env.name=quiet:Walk replay.name=quiet:Distinct"
+    plan = plan_of(f"{own} steps=1100 env.max_episode_steps=10 seeds=3")
     capsys.readouterr()
     assert [result.outcome.status for result in results(plan)] == ["completed"] * 3
     assert capsys.readouterr().out == "run\n"

@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from replay_study.jit.activations import emit_activate, emit_through
-from replay_study.jit.arrays import Floats, Longs
+from replay_study.jit.arrays import Floats, Ints, Longs
 from replay_study.jit.compiler import cpu_features
 from replay_study.jit.lanes import (
     LANES,
@@ -42,18 +42,21 @@ _PLACES = b"".join(
 
 
 class Matrix(NamedTuple):
-    """Element (i, j) is `data[i * row_step + j * column_step]`."""
+    """Element (i, j) is `data[i * row_step + j * column_step]`.
+
+    In place of a step, here and in `Panels`, a table may hold the offset of each row or column.
+    """
 
     data: Floats
-    row_step: int
-    column_step: int
+    row_step: int | Ints
+    column_step: int | Ints
 
 
 class Panels(NamedTuple):
     """Columns 16p to 16p + 15 of row i start at `data[i * row_step + p * panel_step]`."""
 
     data: Floats
-    row_step: int
+    row_step: int | Ints
     panel_step: int
 
 
@@ -110,14 +113,21 @@ class _Operand:
         self.builder, self.data, self.steps = builder, data, (row_step, column_step)
 
     def at(self, row: Any, column: Any) -> Any:
-        address = self.data
-        for index, step in zip((row, column), self.steps, strict=True):
-            index = _INT(index) if isinstance(index, int) else index
-            address = self.builder.gep(address, [self.builder.mul(index, step)])
-        return address
+        return self.from_row(row).from_column(column).data
 
-    def starting_at(self, row: Any, column: Any) -> "_Operand":
-        return _Operand(self.builder, self.at(row, column), *self.steps)
+    def from_row(self, row: Any) -> "_Operand":
+        return self._moved(row, self.steps[0])
+
+    def from_column(self, column: Any) -> "_Operand":
+        return self._moved(column, self.steps[1])
+
+    def _moved(self, index: Any, step: Any) -> "_Operand":
+        builder, index = self.builder, _INT(index) if isinstance(index, int) else index
+        if step.type.is_pointer:
+            offset = builder.load(builder.gep(step, [index]))
+        else:
+            offset = builder.mul(index, step)
+        return _Operand(builder, builder.gep(self.data, [offset]), *self.steps)
 
     def vector(self, row: Any, panel: Any) -> Any:
         return emit_load(self.builder, self.at(row, panel))
@@ -198,8 +208,8 @@ class _Product(NamedTuple):
     finish: Callable[[Any, Any], Any]
 
     def from_panel(self, panel: Any) -> "_Product":
-        out, right = self.out.starting_at(0, panel), self.right.starting_at(0, panel)
-        start = self.start.starting_at(0, panel) if self.start else None
+        out, right = self.out.from_column(panel), self.right.from_column(panel)
+        start = self.start.from_column(panel) if self.start else None
         return self._replace(out=out, start=start, right=right)
 
     def emit_in_tiles(self, rows: _Indices, depth: _Indices, all_panels: int) -> None:
@@ -247,8 +257,8 @@ class _Product(NamedTuple):
                     tile.start(self.start)
                 with otherwise:
                     tile.start(unfinished)
-            left = self.left.starting_at(0, first) if self.left else None
-            right = self.right.starting_at(first, 0)
+            left = self.left.from_column(first) if self.left else None
+            right = self.right.from_row(first)
             bits = builder.load(builder.gep(marks, [builder.add(first, row)]))
             with _set_bits(builder, bits) as step:
                 tile.add(left, right, step)
@@ -333,11 +343,12 @@ def pick(_typing: Any, indices: Any, first: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def transpose_block(_typing: Any, out: Any, source: Any) -> Any:
-    """Transpose 16 x 16 contiguous floats into as many others, a register's width at a time."""
+def transpose_block(_typing: Any, out: Any, source: Any, row_step: Any) -> Any:
+    """Transpose 16 x 16 floats into as many contiguous ones, a register's width at a time."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        out, source = (_Operand(builder, data, _INT(LANES), _INT(1)) for data in values)
+        out = _Operand(builder, values[0], _INT(LANES), _INT(1))
+        source = _Operand(builder, values[1], values[2], _INT(1))
         size = _blocking().register
         register = ir.VectorType(VECTOR.element, size)
         for top, left in pairs(range(0, LANES, size), repeat=2):
@@ -345,7 +356,7 @@ def transpose_block(_typing: Any, out: Any, source: Any) -> Any:
             for i, row in enumerate(_transpose_registers(builder, rows)):
                 emit_store(builder, out.at(left + i, top), row)
 
-    return types.void(out, source), emit
+    return types.void(out, source, types.int64), emit
 
 
 def _transpose_registers(builder: Any, rows: list[Any]) -> list[Any]:

@@ -17,6 +17,7 @@ ACTIVATIONS = [
     lambda: lambda x: x.relu() * 0.5,
     nn.Identity,
 ]
+CONVOLUTIONS = [{}, {"padding": "same"}, {"stride": 2, "padding": 1}, {"dilation": 2, "padding": 2}]
 FLATTENINGS = [
     nn.Flatten(),
     lambda x: x.reshape(x.size(0), -1),
@@ -41,9 +42,10 @@ class Drawn(nn.Module):
         self.add(pick.choice([lambda x: x / 4.0, lambda x: x.float()]))
         if pick.random() < 0.4:
             self.add(lambda x: x.permute(0, 3, 1, 2))
-            shape = pick.choice([{}, {"padding": "same"}, {"stride": 2, "padding": 1}])
-            self.add(nn.Conv2d(observation_shape[2], 4, 3, bias=pick.random() < 0.7, **shape))
-            self.add(pick.choice(ACTIVATIONS)())
+            for channels in (observation_shape[2], 4)[: pick.randint(1, 2)]:
+                shape = pick.choice(CONVOLUTIONS)
+                self.add(nn.Conv2d(channels, 4, 3, bias=pick.random() < 0.7, **shape))
+                self.add(pick.choice(ACTIVATIONS)())
         self.add(pick.choice(FLATTENINGS))
         for _ in range(pick.randint(1, 2)):
             inputs = self.body(torch.zeros(2, *observation_shape)).shape[1]

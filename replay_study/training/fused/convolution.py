@@ -1,109 +1,122 @@
-"""The fused convolution. It scatters each input that is not zero, since on a screen few are."""
+"""The fused convolution: a linear layer at each position, whose inputs are listed in a table."""
 
 import numpy as np
 
-from replay_study.jit import Bytes, Constant, Floats, Ints, compiled
-from replay_study.jit.activations import RELU, activate, through
-from replay_study.jit.lanes import LANES, broadcast, fma, load, pad, store, total
-from replay_study.jit.matrices import WORD
+from replay_study.jit import Bytes, Constant, Floats, Ints, Longs, aligned_floats, compiled, inline
+from replay_study.jit.activations import IDENTITY, through
+from replay_study.jit.lanes import LANES, broadcast, load, pad, store
+from replay_study.jit.matrices import Matrix, Panels, Picked, product, transpose_block
 from replay_study.networks import description
 from replay_study.training.fused.layer import Layer, Places, Stacked
-from replay_study.training.fused.zeros import mark, take_lowest
+
+_ROWS = 32
 
 
 class Convolution(Stacked):
-    """Weights lie in rows of filters: a row for each cell of the kernel, and a row of biases.
-
-    A tap joins an input to one position of the output, through one row of weights.
-    """
+    """Weights lie as a linear layer's do, with a row for each cell of the kernel."""
 
     filters: Constant
     """Padded."""
-    biases_at: Constant
-    first_taps: Ints
-    """The taps of input i are those from `first_taps[i]` up to `first_taps[i + 1]`."""
-    tap_outputs: Ints
-    tap_weights: Ints
+    kernel_size: Constant
+    panel_size: Constant
+    patches: Ints
+    """For each position, the input under each cell of the kernel."""
+    inside: Longs
+    inside_counts: Longs
+    """For each position, the cells that lie on the image, and not on its padding."""
+    filter_offsets: Ints
+    sum_offsets: Ints
+    turned: Floats
+    sums: Floats
 
     def __init__(self, layer: description.Convolution, below: Layer) -> None:
-        filters = pad(layer.units)
-        inputs = _patches(layer, below)
-        positions, kernel_cells = np.nonzero(inputs >= 0)
-        order = np.argsort(inputs[positions, kernel_cells], kind="stable")
-        counts = np.bincount(inputs[positions, kernel_cells], minlength=below.width)
+        filters, patches = pad(layer.units), _patches(layer, below)
+        kernel_size = patches.shape[1]
+        panel, lane = np.divmod(np.arange(filters, dtype=np.int32), LANES)
         super().__init__(
             layer,
             below,
-            size=filters * (inputs.shape[1] + 1),
+            size=filters * (kernel_size + 1),
             filters=filters,
-            biases_at=filters * inputs.shape[1],
-            first_taps=np.append(0, counts.cumsum()).astype(np.int32),
-            tap_outputs=(filters * positions[order]).astype(np.int32),
-            tap_weights=(filters * kernel_cells[order]).astype(np.int32),
+            kernel_size=kernel_size,
+            panel_size=LANES * (kernel_size + 1),
+            patches=patches,
+            inside=np.argsort(patches < 0, kind="stable"),
+            inside_counts=(patches >= 0).sum(1),
+            filter_offsets=panel * LANES * (kernel_size + 1) + lane,
+            sum_offsets=patches * _ROWS,
+            turned=aligned_floats(filters * _ROWS),
+            sums=aligned_floats(below.width * _ROWS * below.learns),
         )
 
     @compiled
     def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
         self.below.forward(parameters, observations, slots, rows)
-        weights = parameters[self.offset :]
-        for row in range(rows):
-            out = self.out[row * self.stride :]
-            for unit in range(0, self.filters, LANES):
-                bias = load(weights, self.biases_at + unit)
-                for position in range(0, self.width, self.filters):
-                    store(out, position + unit, bias)
-            self.scatter(row, out, self.tap_outputs, weights, self.tap_weights)
-            for at in range(0, self.width, LANES):
-                store(out, at, activate(self.activation, load(out, at)))
+        weights, biases = _panels(self, parameters)
+        for position in range(self.width // self.filters):
+            out, patch, cells = _at(self, position)
+            inputs = Matrix(self.below.out, self.input_stride, patch)
+            product(out, biases, inputs, weights, rows, cells, self.filters, self.activation)
 
     @compiled
     def backward(self, parameters: Floats, gradient: Floats, rows: int) -> None:
-        sums = gradient[self.offset :]
-        for row in range(rows):
-            slopes = self.out[row * self.stride :]
-            for unit in range(0, self.filters, LANES):
-                bias = broadcast(0.0)
-                for position in range(0, self.width, self.filters):
-                    bias = bias + load(slopes, position + unit)
-                store(sums, self.biases_at + unit, load(sums, self.biases_at + unit) + bias)
-            self.scatter(row, sums, self.tap_weights, slopes, self.tap_outputs)
-            if not self.is_first:
-                self.pass_slopes_down(row, parameters[self.offset :])
-        self.below.backward(parameters, gradient, rows)
+        weights, biases = _panels(self, gradient)
+        for position in range(self.width // self.filters):
+            slopes, patch, cells = _at(self, position)
+            inputs = Matrix(self.below.out, patch, self.input_stride)
+            product(weights, weights, inputs, slopes, cells, rows, self.filters, IDENTITY)
+            product(biases, biases, None, slopes, 1, rows, self.filters, IDENTITY)
+        if not self.is_first:
+            for first in range(0, rows, _ROWS):
+                self.pass_slopes_down(parameters, first)
+            self.below.backward(parameters, gradient, rows)
 
     @compiled
-    def scatter(self, row: int, sums: Floats, sums_at: Ints, terms: Floats, terms_at: Ints) -> None:
-        """For each tap, add its input times its row of `terms` to its row of `sums`."""
-        inputs, first_taps = self.below.out[row * self.input_stride :], self.first_taps
-        for first in range(0, self.input_width, WORD):
-            word = mark(inputs, first, self.input_width)
-            while word:
-                bit, word = take_lowest(word)
-                value = inputs[first + bit]
-                for tap in range(first_taps[first + bit], first_taps[first + bit + 1]):
-                    to, source = sums[sums_at[tap] :], terms[terms_at[tap] :]
-                    for unit in range(0, self.filters, LANES):
-                        store(to, unit, fma(value, load(source, unit), load(to, unit)))
-
-    @compiled
-    def pass_slopes_down(self, row: int, weights: Floats) -> None:
-        inputs, slopes = self.below.out[row * self.input_stride :], self.out[row * self.stride :]
-        for at in range(self.input_width):
-            if self.input_activation == RELU and inputs[at] == 0:
-                continue
-            sums = broadcast(0.0)
-            for tap in range(self.first_taps[at], self.first_taps[at + 1]):
-                own, kernel = slopes[self.tap_outputs[tap] :], weights[self.tap_weights[tap] :]
+    def pass_slopes_down(self, parameters: Floats, first: int) -> None:
+        """Patches overlap, so slopes are added up by input, with 32 rows in the lanes."""
+        turned, sums, turned_step = self.turned, self.sums, self.filters * LANES
+        weights = Matrix(parameters[self.offset :], LANES, self.filter_offsets)
+        for position in range(self.width // self.filters):
+            slopes, _, cells = _at(self, position)
+            for row in range(0, _ROWS, LANES):
                 for unit in range(0, self.filters, LANES):
-                    sums = fma(load(own, unit), load(kernel, unit), sums)
-            inputs[at] = total(through(self.input_activation, inputs[at], sums))
+                    block = slopes.data[(first + row) * self.stride + unit :]
+                    transpose_block(turned[row * self.filters + unit * LANES :], block, self.stride)
+            own = Panels(sums, self.sum_offsets[position * self.kernel_size :], LANES)
+            by_filter = Panels(turned, LANES, turned_step)
+            product(own, own, weights, by_filter, cells, self.filters, _ROWS, IDENTITY)
+        for at in range(0, self.input_width, LANES):
+            for row in range(0, _ROWS, LANES):
+                transpose_block(turned, sums[at * _ROWS + row :], _ROWS)
+                for i in range(LANES):
+                    inputs = self.below.out[(first + row + i) * self.input_stride + at :]
+                    slope = load(turned, i * LANES)
+                    store(inputs, 0, through(self.input_activation, load(inputs, 0), slope))
+                    store(sums, (at + i) * _ROWS + row, broadcast(0.0))
 
     def places(self) -> Places:
         weight, bias, shape = self.layer.filters
-        units = self.offset + np.arange(shape[0])
-        weights = units[:, None] + np.arange(0, self.biases_at, self.filters)
-        biases = units + self.biases_at
+        first = self.offset + self.filter_offsets[: shape[0]]
+        weights = first[:, None] + LANES * np.arange(self.kernel_size)
+        biases = first + LANES * self.kernel_size
         return {weight: weights.reshape(shape), bias: biases} | {None: biases}
+
+
+@inline
+def _panels(layer: Convolution, vector: Floats) -> tuple[Panels, Panels]:
+    """The weights and the biases."""
+    own = vector[layer.offset :]
+    biases = Panels(own[layer.kernel_size * LANES :], 0, layer.panel_size)
+    return Panels(own, LANES, layer.panel_size), biases
+
+
+@inline
+def _at(layer: Convolution, position: int) -> tuple[Panels, Ints, Picked]:
+    """A position's outputs, its patch, and the cells of that which count."""
+    first = position * layer.kernel_size
+    cells = Picked(layer.inside[first:], layer.inside_counts[position])
+    outputs = Panels(layer.out[position * layer.filters :], layer.stride, LANES)
+    return outputs, layer.patches[first:], cells
 
 
 def _patches(layer: description.Convolution, below: Layer) -> Ints:
@@ -118,4 +131,4 @@ def _patches(layer: description.Convolution, below: Layer) -> Ints:
     margins = zip(layer.padding, (rows.max(), columns.max()), strict=True)
     padded = np.pad(image, [(0, 0), *margins], constant_values=-1)
     patches = padded[:, rows[:, None, :, None], columns[None, :, None, :]]
-    return np.moveaxis(patches, 0, 2).reshape(layer.positions, -1).astype(np.int32)
+    return np.moveaxis(patches, 0, 2).reshape(layer.positions, -1).astype(np.int32, order="C")

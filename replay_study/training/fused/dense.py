@@ -148,4 +148,4 @@ def transpose(out: Floats, weights: Panels, inputs: int, units: int) -> None:
     for unit in range(0, units, LANES):
         panel = weights.data[unit // LANES * weights.panel_step :]
         for source in range(0, inputs, LANES):
-            transpose_block(out[source * units + unit * LANES :], panel[source * LANES :])
+            transpose_block(out[source * units + unit * LANES :], panel[source * LANES :], LANES)

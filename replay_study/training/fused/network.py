@@ -15,6 +15,7 @@ from replay_study.training.fused.heads import AtomHead, Head, ValueHead
 from replay_study.training.fused.layer import CHUNK, Input, Layer, Scale
 from replay_study.training.fused.mixer import Mixer
 from replay_study.training.fused.norm import Norm
+from replay_study.training.fused.scatter import Scatter
 
 LAYERS: dict[type, Any] = {
     description.Linear: Dense,
@@ -42,7 +43,9 @@ class Network(Struct):
     def __init__(self, described: Description, encoding: Encoding, learns_all: bool) -> None:
         self._layers: list[Layer] = [Input(encoding)]
         for layer in described.body:
-            self._layers.append(LAYERS[type(layer)](layer, self._layers[-1]))
+            kind, below = LAYERS[type(layer)], self._layers[-1]
+            is_on_screen = kind is Convolution and encoding.is_packed and not below.learns
+            self._layers.append((Scatter if is_on_screen else kind)(layer, below))
         body, top = self._layers[-1], described.head
         head: Head
         if top.atoms > 1:
