@@ -5,9 +5,11 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.messages.errors import ContractError
@@ -36,6 +38,7 @@ class Training(ExitStack):
         super().__init__()
         self.config, self.seed, self.log = config, seed, log
         with ExitStack() as parts:
+            parts.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
             env = parts.enter_context(open_environment(config, seed))
             if config.uses_torch or log.metrics:
                 parts.enter_context(_torch_on_one_core())
@@ -152,6 +155,12 @@ def make_learner(config: RunConfig, blueprint: Blueprint) -> Learner:
     from replay_study.training.torch_learner import TorchLearner
 
     return TorchLearner(config, blueprint)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """NumPy's too is held to one core, so that a run is the same here as in a worker."""
+    return ThreadpoolController()
 
 
 @contextmanager
