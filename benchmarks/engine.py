@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
-
 from benchmarks.cells import overrides_of
 from replay_study.config.compose import Composer
 from replay_study.planning.plan import make_plan
@@ -64,20 +62,6 @@ def work_of(training: Training) -> dict[str, Any]:
         "period": config.target.period if config.target.unit == "step" else 128,
         "rate": config.target.rate,
     }
-
-
-def python_step_overhead() -> float:
-    """Seconds that the loop adds to a step of a Python environment, its greedy action included."""
-    env = gymnasium.make("MountainCar-v0", max_episode_steps=10**9, disable_env_checker=True)
-    env.reset(seed=0)
-    overrides = "env=gymnasium env.id=MountainCar-v0 env.max_episode_steps=1e9 tau=1e-6 steps=1e9"
-
-    def bare(steps: int) -> None:
-        for _ in range(steps):
-            env.step(1)
-
-    seconds = seconds_per_unit({"loop": start(overrides.split()).advance, "bare": bare})
-    return seconds["loop"] - seconds["bare"]
 
 
 if __name__ == "__main__":

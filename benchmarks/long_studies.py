@@ -1,6 +1,5 @@
-"""`python -m benchmarks.long_studies [PART ...]`: checkpoints, estimates and the live view."""
+"""What a long study relies on: checkpoints, estimates and the live view."""
 
-import argparse
 import os
 import pty
 import re
@@ -15,10 +14,10 @@ from typing import Any
 
 import pandas as pd
 
+from benchmarks.release import RELEASE, ROOT, released_code, time_command
 from replay_study.config.compose import Composer
 from replay_study.execution.attempt import attempt
 from replay_study.execution.checkpoints import Checkpoint
-from replay_study.figures.tables import to_markdown
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import make_plan
 from replay_study.planning.timing import measure
@@ -43,7 +42,6 @@ TIMED = {
     "FrozenLake in Python": "env=gymnasium env.id=FrozenLake-v1 steps=50000",
     "torch learner": "learner=torch steps=4000",
 }
-MAKE_RUN = "tau=1,2,4,8,16,32 seed=range(30) draw=true"
 _UNITS = {"s": 1, "min": 60, "h": 3600}
 
 
@@ -103,20 +101,22 @@ def watch_sweep(overrides: list[str]) -> dict[str, Any]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.long_studies")
-    parts = ["checkpoints", "estimates", "sweep"]
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--sweep", default=MAKE_RUN, help="by default that of `make run`")
-    options = parser.parse_args()
-    tables = {"checkpoints": (SAVED, time_checkpoint), "estimates": (TIMED, time_estimate)}
-    for part, (cells, time_cell) in tables.items():
-        if part in options.parts:
-            rows = [{"run": name} | time_cell(overrides) for name, overrides in cells.items()]
-            print(to_markdown(pd.DataFrame(rows)))
-    if "sweep" in options.parts:
-        print(to_markdown(pd.DataFrame([watch_sweep(options.sweep.split())])))
+def time_make_run(seeds: int) -> pd.DataFrame:
+    """The sweep and its report, as each commit's Makefile makes them, with the code compiled."""
+    sweep = f"tau=1,2,4,8,16,32 seed=range({seeds})"
+    with released_code() as released, TemporaryDirectory() as folder:
+        for code in (ROOT, released):
+            time_command(code, Path(folder), "replay_study steps=2000")
+        commands = f"replay_study {sweep}", "replay_study.figures multirun/tau"
+        before = sum(time_command(released, Path(folder), command) for command in commands)
+    now = watch_sweep([*sweep.split(), "draw=true"])
+    ratios = {f"seconds at {RELEASE}": before, "speed-up": before / now["seconds"]}
+    return pd.DataFrame((now | ratios).items(), columns=["`make run`", f"with {seeds} seeds"])
 
 
-if __name__ == "__main__":
-    main()
+def time_checkpoints() -> pd.DataFrame:
+    return pd.DataFrame({"run": name} | time_checkpoint(own) for name, own in SAVED.items())
+
+
+def time_estimates() -> pd.DataFrame:
+    return pd.DataFrame({"run": name} | time_estimate(own) for name, own in TIMED.items())

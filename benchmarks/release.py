@@ -2,10 +2,12 @@
 
 import io
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tarfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,9 +20,9 @@ from benchmarks.servers import Server
 
 ROOT = Path(__file__).parents[1]
 RELEASE = "3933da1"
-ROUNDS = 9
+ROUNDS = 15
 ROUND_SECONDS = 0.04
-FRESH_UPDATES = 1000
+FRESH_UPDATES = 4000
 TRAINED_UPDATES, TRAINING_SECONDS = 200_000, 2.0
 """A network counts as trained after either."""
 
@@ -31,6 +33,14 @@ def released_code() -> Iterator[Path]:
     with TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
         yield Path(folder)
+
+
+def time_command(code: Path, folder: Path, command: str) -> float:
+    """The seconds of `python -m COMMAND`, with this checkout on the path."""
+    words, variables = [sys.executable, "-m", *command.split()], {"PYTHONPATH": str(code)}
+    started = time.perf_counter()
+    subprocess.run(words, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
+    return time.perf_counter() - started
 
 
 def time_against_release(cells: list[str]) -> pd.DataFrame:

@@ -1,17 +1,12 @@
-"""`python -m benchmarks.report`: drawing a sweep, against the released commit."""
+"""Drawing a sweep, against the released commit."""
 
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
-from benchmarks.release import RELEASE, ROOT, released_code
-from replay_study.figures.tables import to_markdown
+from benchmarks.release import RELEASE, ROOT, released_code, time_command
 
 ROUNDS = 2
 """The faster counts, since the first also compiles the bytecode."""
@@ -22,26 +17,13 @@ def time_drawing() -> pd.DataFrame:
     """The release trains the study, so that both can read it."""
     with released_code() as released, TemporaryDirectory() as folder:
         study = Path(folder, "multirun/sweep")
-
-        def seconds(code: Path, *arguments: str) -> tuple[float, float]:
-            """On the clock and of the CPU."""
-            settings, started = os.environ | {"PYTHONPATH": str(code)}, os.times()
-            command = [sys.executable, *arguments]
-            subprocess.run(command, cwd=folder, env=settings, check=True, capture_output=True)
-            taken = np.subtract(os.times(), started)
-            return taken[4], taken[2] + taken[3]
-
-        seconds(released, "-m", "replay_study", *SWEEP.split(), "study=sweep")
+        time_command(released, Path(folder), f"replay_study {SWEEP} study=sweep")
         rows = []
         for name, code in [(f"commit {RELEASE}", released), ("now", ROOT)] * ROUNDS:
-            taken = seconds(code, "-m", "replay_study.figures", str(study))
+            seconds = time_command(code, Path(folder), "replay_study.figures multirun/sweep")
             figures = len(list(study.rglob("*.pdf")))
-            rows.append([name, figures, (study / "report.html").stat().st_size / 1e6, *taken])
+            rows.append([name, figures, (study / "report.html").stat().st_size / 1e6, seconds])
             shutil.rmtree(study / "figures")
-    table = pd.DataFrame(rows, columns=["drawn by", "figures", "page, MB", "seconds", "of CPU"])
+    table = pd.DataFrame(rows, columns=["drawn by", "figures", "page, MB", "seconds"])
     table = table.groupby("drawn by", as_index=False, sort=False).min()
     return table.assign(ratio=table["seconds"] / table["seconds"][0])
-
-
-if __name__ == "__main__":
-    print(to_markdown(time_drawing()))

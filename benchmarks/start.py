@@ -1,14 +1,14 @@
-"""`python -m benchmarks.start OTHER` times short built-in commands here and in another checkout."""
+"""How long short built-in commands take, against the released commit."""
 
-import argparse
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import pandas as pd
+
+from benchmarks.release import RELEASE, ROOT, released_code, time_command
+
+TURNS = 5
 COMMANDS = {
     "one run of 10 steps": "steps=10 study={turn}",
     "the same, already stored": "steps=10 study=stored",
@@ -18,37 +18,18 @@ COMMANDS = {
 }
 
 
-def time_command(checkout: Path, arguments: str, folder: Path) -> tuple[float, float]:
-    """Seconds on the clock, and of the processor."""
-    command = [sys.executable, "-m", "replay_study", *arguments.split()]
-    variables = os.environ | {"PYTHONPATH": str(checkout)}
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    started, used = time.perf_counter(), sum(os.times()[2:4])
-    subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
-    return time.perf_counter() - started, sum(os.times()[2:4]) - used
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.start")
-    parser.add_argument("other", type=Path, help="a checkout of another release")
-    parser.add_argument("--turns", type=int, default=5)
-    options = parser.parse_args()
-    checkouts = Path(__file__).parents[1], options.other.resolve()
-    print("| command | seconds | the other's | ratio | ratio of processor time |")
-    print("| --- | --: | --: | --: | --: |")
-    with TemporaryDirectory() as ours, TemporaryDirectory() as theirs:
-        places = list(zip(checkouts, map(Path, (ours, theirs)), strict=True))
+def time_starts() -> pd.DataFrame:
+    rows = []
+    with released_code() as released, TemporaryDirectory() as ours, TemporaryDirectory() as theirs:
+        places = (ROOT, Path(ours)), (released, Path(theirs))
         for name, arguments in COMMANDS.items():
             turns = [
-                [time_command(code, arguments.format(turn=turn), folder) for code, folder in places]
-                for turn in range(1 + options.turns)
+                [
+                    time_command(*place, f"replay_study {arguments.format(turn=i)}")
+                    for place in places
+                ]
+                for i in range(1 + TURNS)
             ][1:]  # The first fills the caches.
-            (wall, cpu), (other_wall, other_cpu) = (
-                map(median, zip(*side, strict=True)) for side in zip(*turns, strict=True)
-            )
-            ratios = f"{wall / other_wall:.2f} | {cpu / other_cpu:.2f}"
-            print(f"| {name} | {wall:.2f} | {other_wall:.2f} | {ratios} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            now, before = map(median, zip(*turns, strict=True))
+            rows.append({"command": name, "seconds": now, RELEASE: before, "ratio": now / before})
+    return pd.DataFrame(rows)

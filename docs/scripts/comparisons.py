@@ -9,6 +9,7 @@ import pandas as pd
 import replay_study
 from docs.scripts.blocks import DOCS, fill
 from replay_study.figures.tables import to_csv, to_markdown
+from replay_study.store.study import Study
 
 PAGE, DATA = DOCS / "comparisons.md", DOCS / "data/comparisons.csv"
 _CLEANRL_SEEDS = 3
@@ -34,7 +35,7 @@ ZOO = {"cart_pole": 500.0, "acrobot": -76.6, "mountain_car": -100.8}
 """Each is the score of one agent."""
 
 
-def scores(study: replay_study.Study, preset: str) -> pd.DataFrame:
+def scores(study: Study, preset: str) -> pd.DataFrame:
     """Each run's score as its source defines it, and its best evaluation."""
     runs = study.runs.set_index("run_id")
     table = pd.DataFrame({"preset": preset, "env": runs["env"], "seed": runs["seed"]})
