@@ -29,10 +29,7 @@ PAIRS = {
         "",
     ),
     "exploration in Python": ("agent.exploration=examples.persistent:Persistent", ""),
-    "a wrapper, so MountainCar in Python": (
-        "env.wrappers=[gymnasium.wrappers:RecordEpisodeStatistics]",
-        "",
-    ),
+    "a wrapper": ("env.wrappers=[gymnasium.wrappers:NormalizeObservation]", ""),
     "a PyTorch loss": (_OWN_LOSS, ""),
     "a PyTorch loss, against the torch learner": (_OWN_LOSS, f"{_OWN_LOSS} learner=torch"),
     "a traced module, against its like built in": (

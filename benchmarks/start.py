@@ -23,13 +23,8 @@ def time_starts() -> pd.DataFrame:
     with released_code() as released, TemporaryDirectory() as ours, TemporaryDirectory() as theirs:
         places = (ROOT, Path(ours)), (released, Path(theirs))
         for name, arguments in COMMANDS.items():
-            turns = [
-                [
-                    time_command(*place, f"replay_study {arguments.format(turn=i)}")
-                    for place in places
-                ]
-                for i in range(1 + TURNS)
-            ][1:]  # The first fills the caches.
-            now, before = map(median, zip(*turns, strict=True))
+            commands = [f"replay_study {arguments.format(turn=turn)}" for turn in range(1 + TURNS)]
+            turns = [[time_command(*place, command) for place in places] for command in commands]
+            now, before = map(median, zip(*turns[1:], strict=True))  # The first fills the caches.
             rows.append({"command": name, "seconds": now, RELEASE: before, "ratio": now / before})
     return pd.DataFrame(rows)

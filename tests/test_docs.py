@@ -8,13 +8,14 @@ from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from support import ROOT, trained
 from synthetic import planted
 
 import replay_study
-from docs.scripts import reference, study_1, study_2
+from docs.scripts import comparisons, reference, study_1, study_2
 from docs.scripts.blocks import filled
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -78,6 +79,11 @@ def test_the_example_rule_samples_from_its_window():
     rule = "replay.name=examples.recent:Recent replay.kwargs.window=101 replay.capacity=300"
     series = trained(f"{rule} steps=2000 log.diagnostics_every=2000").outcome().series
     assert series["diagnostic_sample_age"] == pytest.approx([50], abs=1)
+
+
+def test_the_comparisons_are_those_of_their_data():
+    page = comparisons.PAGE.read_text()
+    assert page == filled(page, comparisons.blocks(pd.read_csv(comparisons.DATA)))
 
 
 def verdicts(table):

@@ -44,8 +44,9 @@ class Network(Struct):
         self._layers: list[Layer] = [Input(encoding)]
         for layer in described.body:
             kind, below = LAYERS[type(layer)], self._layers[-1]
-            is_on_screen = kind is Convolution and encoding.is_packed and not below.learns
-            self._layers.append((Scatter if is_on_screen else kind)(layer, below))
+            if isinstance(layer, description.Convolution) and encoding.is_packed:
+                kind = kind if below.learns else Scatter
+            self._layers.append(kind(layer, below))
         body, top = self._layers[-1], described.head
         head: Head
         if top.atoms > 1:
