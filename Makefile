@@ -4,7 +4,10 @@ PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.
 export STUDY # Through the environment, so that the shell never reads a path as code.
 unexport PYTHONDONTWRITEBYTECODE # pip compiles nothing here, so each first import must keep its work.
 
-.PHONY: run figures test test-arm lint bench papers install install-all
+.PHONY: quick run figures test test-arm lint bench papers install install-all
+
+quick: install
+	$(BIN)/python -m replay_study env=cart_pole tau=1,4,16 steps=10000 seeds=20 study=quick draw=true
 
 run: install
 	$(BIN)/python -m replay_study tau=1,2,4,8,16,32 'seed=range(30)' draw=true -m

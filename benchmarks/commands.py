@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import replay_study
+from benchmarks.release import ROOT
 from replay_study.config.compose import Composer
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import make_plan
@@ -19,9 +20,10 @@ from replay_study.store.writer import Writer, open_for_writing
 from replay_study.training.records import Outcome, Result
 
 SWEEP = "-m replay_study tau=1,4 seeds=10"
-FULL_SEAQUEST = (
-    "-m replay_study experiment=minatar_dqn env=minatar_seaquest steps=110000 seeds=2 workers=2"
+OWN_MODULE = (
+    "-m replay_study env=minatar_breakout agent.network=examples.minatar_dqn:ConvNet steps=2000"
 )
+QUICK = "-m replay_study env=cart_pole tau=1,4,16 steps=10000 seeds=20 study=quick draw=true"
 TINY_GRID = "-m replay_study experiment=full_grid steps=20 env.max_episode_steps=20 replay.start=19"
 
 
@@ -29,15 +31,17 @@ def time_commands() -> pd.DataFrame:
     with TemporaryDirectory() as folder:
         cold = {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
         commands = {
+            "`make quick`, first compile": (QUICK, {"NUMBA_CACHE_DIR": str(Path(folder, "quick"))}),
             "2,000 steps, first compile": ("-m replay_study steps=2000 study=a", cold),
             "2,000 steps": ("-m replay_study steps=2000 study=b", cold),
+            "2,000 steps of your own module": (f"{OWN_MODULE} study=e", cold),
+            "the same, compiled already": (f"{OWN_MODULE} study=f", cold),
             "20 full runs, one worker": (f"{SWEEP} workers=1 study=c", cold),
             "20 full runs, two workers": (f"{SWEEP} workers=2 study=d", cold),
             "their resume": (f"{SWEEP} study=d", cold),
             "their load": (_load("d"), cold),
             "their figures": ("-m replay_study.figures multirun/d", cold),
             "their figures, unchanged": ("-m replay_study.figures multirun/d", cold),
-            "Seaquest with a full buffer, two workers": (FULL_SEAQUEST, cold),
             "full grid, dry run": ("-m replay_study experiment=full_grid dry_run=true", cold),
         }
         return pd.DataFrame(_run(folder, name, *command) for name, command in commands.items())
@@ -76,8 +80,9 @@ def _run(folder: str, name: str, arguments: str, settings: dict[str, str]) -> di
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-Sc", measure, sys.executable, *arguments.split()]
+    variables = os.environ | {"PYTHONPATH": str(ROOT)} | settings
     started = time.perf_counter()
-    printed = subprocess.check_output(command, cwd=folder, env=os.environ | settings, text=True)
+    printed = subprocess.check_output(command, cwd=folder, env=variables, text=True)
     seconds, per_megabyte = (
         time.perf_counter() - started,
         1e6 if sys.platform == "darwin" else 976.6,

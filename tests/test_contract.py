@@ -1,5 +1,6 @@
 """What a run promises about a user's environment, however carelessly that is written."""
 
+import pickle
 import random
 import re
 import subprocess
@@ -222,3 +223,25 @@ def test_a_missing_minatar_gives_the_command_that_installs_it(monkeypatch):
     minatar._rules.cache_clear()
     with pytest.raises(UsageError, match=re.escape("pip install 'replay-study[minatar]'")):
         config_of("env=minatar_freeway")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of memory from /proc")
+def test_a_full_buffer_of_the_largest_minatar_game_stays_under_350_mb():
+    """In a process that loads what a worker does, once the code is compiled."""
+    pytest.importorskip("minatar")
+    preset = "experiment=minatar_dqn env=minatar_seaquest log.evaluate_every=null tau=0.001"
+    trained(f"{preset} steps=1")
+    config = config_of(preset)
+    script = (
+        "import pickle, sys, replay_study.execution.worker\n"
+        "from replay_study.config.schema import LogConfig\n"
+        "from replay_study.training.train import Training\n"
+        "with Training(pickle.load(sys.stdin.buffer), 0, LogConfig()) as run:\n"
+        "    run.advance(100_000)\n"
+        "print(run.agent.buffer.filled, open('/proc/self/status').read().split('VmHWM:')[1])"
+    )
+    command = [sys.executable, "-c", script]
+    printed = subprocess.check_output(command, input=pickle.dumps(config), env=ENVIRONMENT)
+    filled, kibibytes = map(int, printed.split()[:2])
+    assert filled == 100_000
+    assert kibibytes * 1024 < 350e6
