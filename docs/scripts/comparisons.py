@@ -58,11 +58,15 @@ def blocks(runs: pd.DataFrame) -> dict[str, str]:
     return {name: to_markdown(pd.DataFrame(rows)) for name, rows in tables.items()}
 
 
+def _name(runs: pd.DataFrame) -> str:
+    return runs["env"].iloc[0].removeprefix("minatar_").title().replace("_", "")
+
+
 def _compare(runs: pd.DataFrame, published: float, error: float) -> dict[str, object]:
     mean, own_error = runs["score"].mean(), runs["score"].sem()
     gap = (mean - published) / math.hypot(own_error, error)
     return {
-        "environment": f"`{runs['env'].iloc[0]}`",
+        "environment": _name(runs),
         "seeds": len(runs),
         "ours": f"{mean:.2f} ± {own_error:.2f}",
         "published": f"{published:.2f} ± {error:.2f}",
@@ -80,11 +84,11 @@ def _place(runs: pd.DataFrame, published: float) -> dict[str, object]:
         return "above" if published > high else "below" if published < low else "among"
 
     return {
-        "environment": f"`{runs['env'].iloc[0]}`",
+        "environment": _name(runs),
         "published": f"{published:g}",
-        "ours at the end": listed("score"),
-        "ours at their best": listed("best"),
-        "the published score is": f"{place('score')} the first, {place('best')} the second",
+        "our last": listed("score"),
+        "our best": listed("best"),
+        "the published score lies": f"{place('score')} our last, {place('best')} our best",
     }
 
 
