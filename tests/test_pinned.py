@@ -13,7 +13,7 @@ BUILDS = {
     "AVX2": ({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}, ""),
     "AVX-512's tiles": (
         {"NUMBA_CACHE_DIR": "cache"},
-        "from replay_study.jit import matrices; matrices.cpu_features = lambda: {'avx512f'}",
+        "from replay_study.jit import blocking; blocking.cpu_features = lambda: {'avx512f'}",
     ),
 }
 

@@ -8,7 +8,8 @@ from support import needs_fused_multiply_add
 
 from replay_study.jit import Floats
 from replay_study.jit.arrays import POINTERS
-from replay_study.jit.matrices import Matrix, Panels, product
+from replay_study.jit.matrices import product
+from replay_study.jit.operands import Matrix, Panels
 
 pytestmark = needs_fused_multiply_add
 
@@ -40,5 +41,5 @@ def test_no_tile_spills(columns):
 
 
 def test_a_tile_that_is_too_large_would_be_seen_to_spill(monkeypatch):
-    monkeypatch.setattr("replay_study.jit.matrices._tiles_for", lambda rows: {8: 8})
+    monkeypatch.setattr("replay_study.jit.matrices.tiles_for", lambda rows: {8: 8})
     assert any(map(SPILL.search, inner_loops(128)))

@@ -5,7 +5,9 @@ import numpy as np
 from replay_study.jit import Bytes, Constant, Floats, Ints, Longs, aligned_floats, compiled, inline
 from replay_study.jit.activations import IDENTITY, through
 from replay_study.jit.lanes import LANES, broadcast, load, pad, store
-from replay_study.jit.matrices import Matrix, Panels, Picked, product, transpose_block
+from replay_study.jit.matrices import product
+from replay_study.jit.operands import Matrix, Panels, Picked
+from replay_study.jit.transposes import transpose_block
 from replay_study.networks import description
 from replay_study.training.fused.layer import Layer, Places, Stacked
 

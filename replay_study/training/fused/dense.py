@@ -8,15 +8,9 @@ from numpy.typing import NDArray
 from replay_study.jit import Bytes, Constant, Floats, Ints, aligned_floats, compiled, inline
 from replay_study.jit.activations import IDENTITY
 from replay_study.jit.lanes import LANES, pad
-from replay_study.jit.matrices import (
-    Marked,
-    Matrix,
-    Panels,
-    choose,
-    product,
-    product_through,
-    transpose_block,
-)
+from replay_study.jit.matrices import product, product_through
+from replay_study.jit.operands import Marked, Matrix, Panels, choose
+from replay_study.jit.transposes import transpose_block
 from replay_study.networks.description import Linear
 from replay_study.training.fused.layer import Layer, Places, Stacked
 from replay_study.training.fused.zeros import (

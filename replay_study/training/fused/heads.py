@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from replay_study.jit import Constant, Floats, Ints, Longs, Struct, aligned_floats, compiled, inline
 from replay_study.jit.activations import IDENTITY, through
 from replay_study.jit.lanes import LANES, broadcast, fma, load, pad, store, total
-from replay_study.jit.matrices import Matrix, Panels, Picked, product, product_through
+from replay_study.jit.matrices import product, product_through
+from replay_study.jit.operands import Matrix, Panels, Picked
 from replay_study.training.fused.dense import transpose
 from replay_study.training.fused.layer import CHUNK, Layer
 

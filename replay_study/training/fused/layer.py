@@ -14,7 +14,7 @@ from replay_study.jit import Bytes, Constant, Floats, Ints, Struct, aligned_floa
 from replay_study.jit.activations import ACTIVATIONS, IDENTITY, RELU, activate, through
 from replay_study.jit.arrays import copy_bytes
 from replay_study.jit.lanes import LANES, from_bits, load, pad, store
-from replay_study.jit.matrices import WORD
+from replay_study.jit.operands import WORD
 from replay_study.networks import description
 from replay_study.training.encoding import Encoding
 

@@ -5,7 +5,7 @@ import numpy as np
 from replay_study.jit import Bytes, Floats, Ints, compiled
 from replay_study.jit.activations import activate
 from replay_study.jit.lanes import LANES, broadcast, fma, load, store
-from replay_study.jit.matrices import WORD
+from replay_study.jit.operands import WORD
 from replay_study.networks import description
 from replay_study.training.fused.convolution import Convolution
 from replay_study.training.fused.layer import Layer

@@ -10,8 +10,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from replay_study.jit import Floats, Longs, Struct, inline
+from replay_study.jit.blocking import full_row
 from replay_study.jit.lanes import LANES, broadcast, either, load, nonzero_bits
-from replay_study.jit.matrices import WORD, Marked, Picked, full_row, pick
+from replay_study.jit.operands import WORD, Marked, Picked, pick
 
 NOTHING, DEAD_UNITS, EACH_ZERO = range(3)
 _LIST_LIFE = 16
