@@ -8,6 +8,7 @@ import random
 import signal
 import sys
 import threading
+import warnings
 from itertools import pairwise
 
 from replay_study.config.compose import Composer
@@ -41,6 +42,7 @@ def live(run, study, reached, until):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*use of fork")  # The other threads are idle pools.
     Training.slices = short_slices
     checkpoints.MOST_OF_THE_TIME, attempt.TICK_SECONDS = 1e9, 0
     composer = Composer("conf")

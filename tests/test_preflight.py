@@ -49,7 +49,9 @@ STOCK = [
         ("agent.network=careless:network agent.kwargs.fault=detached", "have no gradient"),
     ],
 )
-def test_a_faulty_part_is_refused_before_any_work(overrides, message):
+def test_a_faulty_part_is_refused_before_any_work(overrides, message, monkeypatch):
+    for name in [name for name in gymnasium.registry if name.startswith("MinAtar/")]:
+        monkeypatch.delitem(gymnasium.registry, name)  # Another test may have registered them.
     with pytest.raises(UsageError, match=message) as refusal:
         replay_study.run([*overrides.split(), "steps=10"])
     assert "\n" not in str(refusal.value)

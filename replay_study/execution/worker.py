@@ -23,7 +23,8 @@ def main() -> None:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     packs: SimpleQueue[bytes | None] = SimpleQueue()
-    with suppress(KeyboardInterrupt, BrokenPipeError), interruptible(PATIENCE_SECONDS) as check:
+    ending = suppress(KeyboardInterrupt, BrokenPipeError)
+    with ending, outbox, interruptible(PATIENCE_SECONDS) as check:
         if hasattr(signal, "pthread_sigmask"):
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         Thread(target=_listen, args=(inbox, packs), daemon=True).start()

@@ -128,7 +128,10 @@ def _tally(study: Study) -> str:
 
 
 def _scores(study: Study) -> str:
-    runs = pd.concat([study.runs, study.missing.assign(status="missing")], ignore_index=True)
+    both = study.runs, study.missing.assign(status="missing")
+    # pandas 2 warns of an empty column, so each comes back afterwards.
+    runs = pd.concat([part.dropna(axis=1, how="all") for part in both], ignore_index=True)
+    runs = runs.reindex(columns=both[0].columns.union(both[1].columns, sort=False))
     runs = runs.sort_values(["environment", "arm"], kind="stable")
     keys, statuses = distinguishing(runs), ["diverged", "failed", "missing"]
     cells = runs.groupby("config_id", sort=False)
