@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import gymnasium
 import pinned
 import pytest
 from support import ENVIRONMENT, IS_ARM, needs_fused_multiply_add
@@ -20,6 +21,8 @@ BUILDS = {
 
 @pytest.mark.parametrize("overrides", pinned.PINS)
 def test_ids_and_bits_are_those_of_the_release(overrides):
+    if "Taxi-v4" in overrides and "Taxi-v4" not in gymnasium.registry:
+        pytest.skip("needs a later Gymnasium")
     assert pinned.fingerprint(overrides) == pinned.PINS[overrides]
 
 
