@@ -9,6 +9,7 @@ from benchmarks.engine import microseconds_per_update, start, work_of
 from benchmarks.servers import peer
 
 _MINATAR = "env=minatar_breakout tau=0.25 agent.init=torch"
+_CONVOLUTION = "agent.conv=[[16,3]] agent.hidden=[128]"
 _OWN_LOSS = "agent.loss=examples.losses:squared_error"
 _CLEANRL = (
     "env=cart_pole tau=0.1 agent=c51 agent.atoms=101 agent.support=[-100,100] "
@@ -34,7 +35,7 @@ PAIRS = {
     "a PyTorch loss, against the torch learner": (_OWN_LOSS, f"{_OWN_LOSS} learner=torch"),
     "a traced module, against its like built in": (
         f"{_MINATAR} agent.network=examples.minatar_dqn:ConvNet",
-        f"{_MINATAR} agent.conv=[[16,3]] agent.hidden=[128]",
+        f"{_MINATAR} {_CONVOLUTION}",
     ),
 }
 """Each feature's overrides, and those of what it is set against."""
@@ -61,5 +62,11 @@ def time_against_pytorch(python: str) -> pd.DataFrame:
         with start(with_defaults(overrides)) as run:
             (ours,) = microseconds_per_update(run)
         theirs = peer(python, "plain_torch").ask(json.dumps(work_of(run)))
-        rows.append({"agent": name, "µs": ours, "PyTorch": theirs, "lead": theirs / ours})
-    return pd.DataFrame(rows)
+        rows.append([name, ours, theirs])
+    with start(with_defaults(f"{_MINATAR} {_CONVOLUTION} learner=torch")) as run:
+        run.advance(2000)  # Until ε has fallen to its floor.
+        (ours,) = microseconds_per_update(run)
+    order = json.dumps({"game": "breakout", "epsilon": run.config.agent.epsilon.end})
+    rows.append(["the torch learner on Breakout", ours, peer(python, "minatar_torch").ask(order)])
+    table = pd.DataFrame(rows, columns=["run", "µs", "PyTorch"])
+    return table.assign(lead=table["PyTorch"] / table["µs"])
