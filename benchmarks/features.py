@@ -1,12 +1,15 @@
 """What each feature costs, beside the run that a user would otherwise make."""
 
 import json
+from collections.abc import Iterator
+from statistics import median
 
 import pandas as pd
 
 from benchmarks.cells import with_defaults
 from benchmarks.engine import microseconds_per_update, start, work_of
-from benchmarks.servers import peer
+from benchmarks.servers import Server, peer
+from replay_study.training.train import Training
 
 _MINATAR = "env=minatar_breakout tau=0.25 agent.init=torch"
 _CONVOLUTION = "agent.conv=[[16,3]] agent.hidden=[128]"
@@ -60,13 +63,20 @@ def time_against_pytorch(python: str) -> pd.DataFrame:
     rows = []
     for name, overrides in AGAINST_PYTORCH.items():
         with start(with_defaults(overrides)) as run:
-            (ours,) = microseconds_per_update(run)
-        theirs = peer(python, "plain_torch").ask(json.dumps(work_of(run)))
-        rows.append([name, ours, theirs])
+            rows.append([name, *_in_turns(run, peer(python, "plain_torch"), work_of(run))])
     with start(with_defaults(f"{_MINATAR} {_CONVOLUTION} learner=torch")) as run:
         run.advance(2000)  # Until ε has fallen to its floor.
-        (ours,) = microseconds_per_update(run)
-    order = json.dumps({"game": "breakout", "epsilon": run.config.agent.epsilon.end})
-    rows.append(["the torch learner on Breakout", ours, peer(python, "minatar_torch").ask(order)])
+        work = {"game": "breakout", "epsilon": run.config.agent.epsilon.end}
+        times = _in_turns(run, peer(python, "minatar_torch"), work)
+        rows.append(["the torch learner on Breakout", *times])
     table = pd.DataFrame(rows, columns=["run", "µs", "PyTorch"])
     return table.assign(lead=table["PyTorch"] / table["µs"])
+
+
+def _in_turns(run: Training, rival: Server, work: dict[str, object]) -> Iterator[float]:
+    """Our median microseconds per update, and the rival's."""
+    turns = [
+        (*microseconds_per_update(run), rival.ask(json.dumps(work | {"turn": turn})))
+        for turn in range(3)
+    ]
+    return map(median, zip(*turns, strict=True))

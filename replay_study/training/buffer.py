@@ -5,7 +5,7 @@ import numpy as np
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Bytes, Floats, Ints, Longs, Struct, compiled
 from replay_study.jit.arrays import prefetch
-from replay_study.training.encoding import Encoding
+from replay_study.training.encoding import Encoding, encode
 
 CACHED_SLOTS = 16_384
 """About as many as stay in a core's own caches."""
@@ -62,7 +62,7 @@ class Buffer(Struct):
         """Put a new transition in the oldest slot. `complete` must follow."""
         slot = self.newest = 0 if self.newest + 1 == self.capacity else self.newest + 1
         self.filled = max(self.filled, slot + 1)
-        self.encoding.write(self.observations[slot * self.encoding.size :], observation)
+        encode(self.encoding, self.observations[slot * self.encoding.size :], observation)
         self.actions[slot] = action
         self.rewards[slot] = 0.0
         self.discounts[slot] = 1.0
@@ -74,7 +74,7 @@ class Buffer(Struct):
         for _ in range(self.growing):
             self.rewards[slot] += self.discounts[slot] * reward
             self.discounts[slot] *= 0.0 if terminal else self.gamma
-            self.encoding.write(self.next_observations[slot * size :], observation)
+            encode(self.encoding, self.next_observations[slot * size :], observation)
             self.valued_in[slot] = 0
             slot = (slot if slot > 0 else self.capacity) - 1
         if last:

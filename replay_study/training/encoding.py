@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from replay_study.jit import Bytes, Floats, Ints, Struct, compiled
+from replay_study.jit import Bytes, Floats, Ints, Struct, compiled, inline
 from replay_study.jit.arrays import copy_bytes
 from replay_study.jit.lanes import pad
 
@@ -24,10 +24,7 @@ class Encoding(Struct):
         super().__init__(count=example.size, size=size, is_packed=is_packed)
 
     @compiled
-    def write(self, stored: Bytes, observation: Bytes) -> None:
-        if not self.is_packed:
-            copy_bytes(stored, observation, self.size)
-            return
+    def pack(self, stored: Bytes, observation: Bytes) -> None:
         whole = self.count // 8
         for byte in range(whole):
             bits = 0
@@ -45,3 +42,11 @@ class Encoding(Struct):
         if self.is_packed:
             rows = np.unpackbits(rows, axis=1, count=self.count, bitorder="little")
         return rows.view(self.dtype).reshape(-1, *self.shape).astype(np.float32, copy=False)
+
+
+@inline
+def encode(encoding: Encoding, stored: Bytes, observation: Bytes) -> None:
+    if encoding.is_packed:
+        encoding.pack(stored, observation)
+    else:
+        copy_bytes(stored, observation, encoding.size)

@@ -10,7 +10,7 @@ from replay_study.config.schema import RunConfig
 from replay_study.jit import Bytes, Floats, Struct, compiled
 from replay_study.messages.errors import ContractError
 from replay_study.training.choices import refuse_unknown_fields
-from replay_study.training.encoding import Encoding
+from replay_study.training.encoding import Encoding, encode
 from replay_study.training.environments import Environment
 from replay_study.training.learner import Query
 from replay_study.training.objectives.base import Objective, best_action
@@ -42,7 +42,7 @@ class Greedy(Struct):
     @compiled
     def action(self) -> int:
         """It leaves the Q values in `query`."""
-        self.encoding.write(self.query.observations, self.shown)
+        encode(self.encoding, self.query.observations, self.shown)
         self.diverged = self.diverged or not self.objective.evaluate(self.query, False)
         actions = self.objective.learner.actions
         return 0 if self.diverged else best_action(self.query.values, actions)

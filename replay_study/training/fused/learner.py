@@ -76,11 +76,14 @@ class FusedLearner(Learner):
 
     @compiled
     def step(self, learning_rate: float) -> bool:
-        self.network.settle_gradient(self.gradient)
+        network = self.network
+        if network.is_mixed or network.hole_count:  # A small network would notice the calls.
+            network.settle_gradient(self.gradient)
         if self.max_grad_norm or self.measures_gradient:
             self.measure_and_clip_gradient()
         is_finite = self.optimizer.step(self.online, self.gradient, learning_rate)
-        self.network.settle(self.online)
+        if network.is_mixed:
+            network.settle(self.online)
         return is_finite
 
     @compiled

@@ -21,7 +21,16 @@ class Dqn(Bootstrap):
 
     @compiled
     def aim(self, target: Floats, slot: int, following: Floats) -> None:
-        target[0] = self.buffer.rewards[slot] + self.buffer.discounts[slot] * following[0]
+        target[0] = _backup(self.buffer, slot, following[0])
+
+    @compiled
+    def keep_targets(self) -> bool:
+        """Without a call for each row, which a small network would notice."""
+        slots, values, kept, buffer = self.stale.slots, self.stale.values, self.kept, self.buffer
+        for row in range(self.stale.size):
+            own = values[row * self.actions :]
+            kept[slots[row]] = _backup(buffer, slots[row], own[best_action(own, self.actions)])
+        return True
 
     @compiled
     def differentiate(self, batch: Batch, first: int, rows: int) -> None:
@@ -67,6 +76,11 @@ class Munchausen(Dqn):
                 buffer.rewards[slot] + self.alpha * bonus + buffer.discounts[slot] * following
             )
         return True
+
+
+@inline
+def _backup(buffer: Buffer, slot: int, following: float) -> Any:
+    return buffer.rewards[slot] + buffer.discounts[slot] * following
 
 
 @inline
