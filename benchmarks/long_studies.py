@@ -58,8 +58,11 @@ def time_checkpoint(overrides: str) -> dict[str, Any]:
         training.agent.start = run.cell.config.replay.capacity
         training.advance(training.agent.start + 100)
         for _ in range(3):
+            checkpoint = Checkpoint(Checkpoints(Path(folder), 0), run, "")
+            checkpoint.discard()
+            checkpoint.restore(training, module_state=lambda: None)
             started = time.perf_counter()
-            Checkpoint(Checkpoints(Path(folder), 0), run, "").save_if_due(training)
+            checkpoint.save_if_due(training)
             timings.append(time.perf_counter() - started)
         size = checkpoint_path(Path(folder), run.id).stat().st_size
     seconds, period = statistics.median(timings), backlog.plan.command.checkpoint_seconds
@@ -105,8 +108,8 @@ def time_make_run(seeds: int) -> pd.DataFrame:
     """The sweep and its report, as each commit's Makefile makes them, with the code compiled."""
     sweep = f"tau=1,2,4,8,16,32 seed=range({seeds})"
     with released_code() as released, TemporaryDirectory() as folder:
-        for code in (ROOT, released):
-            time_command(code, Path(folder), "replay_study steps=2000")
+        for name, code in {"now": ROOT, "before": released}.items():
+            time_command(code, Path(folder), f"replay_study steps=2000 study={name}")
         commands = f"replay_study {sweep}", "replay_study.figures multirun/tau"
         before = sum(time_command(released, Path(folder), command) for command in commands)
     now = watch_sweep([*sweep.split(), "draw=true"])
