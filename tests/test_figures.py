@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 from PIL import Image
+from seaborn.utils import relative_luminance
 from support import command
 from synthetic import charts, planted
 
@@ -183,13 +184,12 @@ def test_a_log_axis_has_room_before_all_its_series_are_drawn():
     assert low < 8e6 < 32e6 < high
 
 
-def test_a_tau_keeps_its_colour():
-    few, many = (
-        style.colours("tau", [3, 4]),
-        style.colours("tau", [0.25, 1, 2, 3, 4, 8, 16, 32, 100]),
-    )
-    assert few.items() < many.items()
-    assert len(set(many.values())) == 9
+@pytest.mark.parametrize(
+    ("key", "values"), [("tau", [0.25, 1, 2, 3, 32]), ("period", [None, 8, 9])]
+)
+def test_an_ordered_key_gets_an_ordered_palette(key, values):
+    lightness = [relative_luminance(colour) for colour in style.colours(key, values).values()]
+    assert (np.diff(lightness) > 0.03).all()
 
 
 def test_keys_that_change_together_are_named_together():

@@ -9,8 +9,9 @@ import pandas as pd
 from replay_study.analysis.grid import Grid, Rows
 from replay_study.analysis.names import ARM, Arm
 from replay_study.analysis.options import Options
+from replay_study.analysis.scales import EQUIVALENCE_SHARE, Scale, scale_of
 from replay_study.analysis.scores import ScoredGrid, run_scores
-from replay_study.analysis.tasks import EQUIVALENCE_SHARE, Scale, Task, scale_of, split_tasks
+from replay_study.analysis.tasks import Task, split_tasks
 from replay_study.config.keys import freeze, spell
 from replay_study.messages.errors import UsageError
 from replay_study.statistics.intervals import Array

@@ -1,4 +1,4 @@
-"""What a return means: the parts of a study that cannot be ranked together, and their scales."""
+"""The parts of a study that cannot be ranked together."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,30 +9,12 @@ import pandas as pd
 from replay_study.config.keys import Tree, sort_key, spell
 from replay_study.store.study import Study
 
-EQUIVALENCE_SHARE = 0.05
-
-_THRESHOLDS = {"mountain_car": -200.0, "cart_pole": 475.0, "acrobot": -100.0}
-_SHORTEST_CLIMB = 100
-
 
 class Task(NamedTuple):
     name: str
     study: Study
     is_current: bool
     """False for the runs of earlier code, which stay out of every aggregate."""
-
-
-class Scale(NamedTuple):
-    """The returns that count as the worst and the best, and the one that counts as success."""
-
-    low: float
-    high: float
-    threshold: float
-    is_fixed: bool
-
-    @property
-    def span(self) -> float:
-        return self.high - self.low or 1.0
 
 
 def split_tasks(study: Study) -> list[Task]:
@@ -74,19 +56,6 @@ def split_tasks(study: Study) -> list[Task]:
         Task(name_of(task), study.select({"config_id": tasks[task]}), is_current(task))
         for task in sorted(tasks, key=place)
     ]
-
-
-def scale_of(study: Study, scores: pd.Series) -> Scale:
-    """For an environment that is not built in, the runs themselves must give the scale."""
-    config = next(iter(study.configs.values()))
-    name, cap = config["env"], config["env.max_episode_steps"]
-    is_wrapped = any(config.get("env.wrappers") for config in study.configs.values())
-    if name in _THRESHOLDS and not is_wrapped:
-        best = -_SHORTEST_CLIMB if name == "mountain_car" and cap > _SHORTEST_CLIMB else 0
-        low, high = (0, cap) if name == "cart_pole" else (-cap, best)
-        return Scale(low, high, _THRESHOLDS[name], is_fixed=True)
-    threshold = float(f"{study.runs['final_performance'].median():.3g}")
-    return Scale(float(scores.min()), float(scores.max()), threshold, is_fixed=False)
 
 
 def _code_ages(study: Study, cells: pd.DataFrame) -> dict[str, int]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import seaborn as sns  # type: ignore[import-untyped, unused-ignore]
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -74,7 +75,7 @@ def _cloud(axes: Axes, chart: Chart, table: pd.DataFrame, looks: Looks) -> None:
 
 def _histograms(axes: Axes, chart: Chart, table: pd.DataFrame, looks: Looks) -> None:
     for value, runs in split(table, chart.hue):
-        axes.stairs(*np.histogram(runs[chart.x], bins=12), fill=True, color=looks[value][0])
+        sns.histplot(x=runs[chart.x], bins=12, element="step", color=looks[value][0], ax=axes)
     _label(axes, chart)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.xaxis.set_major_locator(MaxNLocator(4))
@@ -84,17 +85,17 @@ def _heatmap(axes: Axes, chart: Chart, table: pd.DataFrame, _: Looks) -> None:
     """The table holds every cell, row by row."""
     down, along = (style.ordered(table[key].tolist()) for key in (chart.hue, chart.x))
     cells = table[chart.y].to_numpy().reshape(len(down), len(along))
-    mesh = axes.pcolormesh(np.arange(len(along)), np.arange(len(down)), cells, cmap="viridis")
-    if max(cells.shape) <= 11:
-        for (i, j), value in np.ndenumerate(cells):
-            text = f"{value:.0f}" if abs(value) >= 100 else number(value)
-            ink = "white" if value <= cells.min() + 0.6 * np.ptp(cells) else "black"
-            axes.text(j, i, text, color=ink, ha="center", va="center", fontsize=7, in_layout=False)
-    axes.figure.colorbar(mesh, ax=axes, label=chart.y)
-    for axis, values in ((axes.xaxis, along), (axes.yaxis, down)):
-        ticks = range(0, len(values), len(values) // 12 + 1)
-        axis.set_ticks(ticks, [style.short(values[i]) for i in ticks])
-    axes.grid(visible=False)
+    sns.heatmap(
+        pd.DataFrame(cells, map(style.short, down), map(style.short, along)),
+        annot=np.vectorize(number)(cells) if max(cells.shape) <= 9 else False,
+        fmt="",
+        annot_kws={"fontsize": 7, "in_layout": False},
+        cmap="mako",
+        cbar_kws={"label": chart.y},
+        ax=axes,
+    )
+    axes.invert_yaxis()
+    axes.tick_params(axis="y", labelrotation=0)
     axes.set(xlabel=style.axis_name(chart.x), ylabel=style.axis_name(str(chart.hue)))
 
 

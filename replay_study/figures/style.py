@@ -1,12 +1,12 @@
 """Colours and axes that are the same in every figure."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import seaborn as sns  # type: ignore[import-untyped, unused-ignore]
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
@@ -19,48 +19,20 @@ from replay_study.messages.errors import UsageError
 INK = "#333333"
 MARKERS = "osD^vPXp"
 
-# Okabe and Ito's colours for τ, and Paul Tol's muted ones for other keys: both are safe for
-# colour-blind readers.
-_TAU_COLOURS = {
-    0.25: "#999999",
-    0.5: "#B8A800",
-    1: "#0072B2",
-    2: "#56B4E9",
-    4: "#D55E00",
-    8: "#009E73",
-    16: "#E69F00",
-    32: "#CC79A7",
-    64: "#000000",
-}
-_OTHER_COLOURS = (
-    "#332288",
-    "#CC6677",
-    "#117733",
-    "#DDAA33",
-    "#882255",
-    "#44AA99",
-    "#AA4499",
-    "#88CCEE",
-)
 _MOST_TICKS = 12
 
 
 def theme() -> AbstractContextManager[None]:
     settings: Any = {
-        "font.size": 8.5,
-        "xtick.labelsize": 8,
-        "ytick.labelsize": 8,
-        "axes.axisbelow": True,
-        "axes.edgecolor": INK,
+        **sns.axes_style("whitegrid", {"grid.color": "#EBEBEB", "axes.edgecolor": INK}),
+        **sns.plotting_context("paper", font_scale=0.9),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
         "legend.columnspacing": 1.2,
         "legend.handlelength": 1.4,
         "legend.handletextpad": 0.3,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.grid": True,
-        "grid.color": "#EBEBEB",
-        "font.sans-serif": ["DejaVu Sans"],
         "legend.frameon": False,
+        "font.sans-serif": ["DejaVu Sans"],  # Matplotlib ships it, so every machine draws alike.
         "pdf.fonttype": 42,
         "text.parse_math": False,  # A name with $ in it is text.
     }
@@ -75,17 +47,15 @@ class ThemedFigure(Figure):
             super().savefig(*arguments, **options)
 
 
-def colours(key: str | None, values: Sequence[Any]) -> dict[Any, Any]:
-    """A value of τ, or an arm, has the same colour in every figure."""
-    shade = mpl.colormaps["viridis"]
-    if key == "tau":
-        return {tau: _TAU_COLOURS.get(tau) or shade((math.log2(tau) + 3) / 10) for tau in values}
-    ranks = [arm.rank for arm in values] if key == ARM else list(range(len(values)))
-    is_many = max(ranks) >= len(_OTHER_COLOURS)
-    palette = [
-        shade(0.9 * rank / max(ranks)) if is_many else _OTHER_COLOURS[rank] for rank in ranks
-    ]
-    return dict(zip(values, palette, strict=True))
+def colours(key: str, values: Sequence[Any]) -> dict[Any, Any]:
+    """For a key's sorted values. Numbers run from dark to light, and names get distinct hues."""
+    numbers = [value for value in values if type(value) in (int, float)]
+    if len(numbers) > 1 and all(value in numbers or value is None for value in values):
+        shades = sns.color_palette("viridis", as_cmap=True)(np.linspace(0.05, 0.8, len(values)))
+        return dict(zip(values, map(tuple, shades), strict=True))
+    ranks = [arm.rank for arm in values] if key == ARM else range(len(values))
+    hues = sns.color_palette("colorblind" if max(ranks) < 10 else "husl", max(ranks) + 1)
+    return {value: hues[rank] for value, rank in zip(values, ranks, strict=True)}
 
 
 def looks(
