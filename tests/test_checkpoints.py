@@ -3,7 +3,6 @@
 import os
 import signal
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -47,16 +46,18 @@ KINDS = [
     "env=gymnasium env.id=FrozenLake-v1",
     *(f"{COIN} env.kwargs.toss={toss}" for toss in ("numpy", "random", "torch", "space")),
 ]
-if find_spec("minatar"):  # A module that is traced, and so trained by the fused learner.
-    KINDS += [
-        "env=minatar_breakout agent.network=examples.minatar_dqn:ConvNet agent.kwargs.filters=2"
-        f" tau=0.1 agent.reset.period=250 {REDO}"
-    ]
+TRACED = (
+    "env=minatar_breakout agent.network=examples.minatar_dqn:ConvNet agent.kwargs.filters=2"
+    f" tau=0.1 agent.reset.period=250 {REDO}"
+)
 OUTPUTS = ["log.diagnostics_every=100", "log.evaluate_every=300", "log.evaluation_episodes=1"]
 
 
-def test_runs_of_every_kind_are_killed_at_random_moments(tmp_path):
-    sweeps = {f"kind_{i}": kind.split() for i, kind in enumerate(KINDS)}
+@pytest.mark.parametrize("kinds", [KINDS, [TRACED]], ids=["plain", "minatar"])
+def test_runs_of_every_kind_are_killed_at_random_moments(tmp_path, kinds):
+    if TRACED in kinds:
+        pytest.importorskip("minatar")
+    sweeps = {f"kind_{i}": kind.split() for i, kind in enumerate(kinds)}
     preset = {"defaults": [{"override /env": "cart_pole"}], "sweeps": sweeps}
     Path("conf/experiment").mkdir(parents=True)
     Path("conf/experiment/kinds.yaml").write_text(f"# @package _global_\n{yaml.dump(preset)}")
@@ -64,7 +65,7 @@ def test_runs_of_every_kind_are_killed_at_random_moments(tmp_path):
     grid += ["log.metrics=[ideas:vandal]", "log.save_network=true", "workers=1"]
 
     assert command(tmp_path, *grid, "study=s", module="killer") == ""
-    assert len(checkpointed_runs(STUDY)) == len(KINDS)
+    assert len(checkpointed_runs(STUDY)) == len(kinds)
     assert "starts again" not in command(tmp_path, *grid, "study=s", "--config-dir=conf")
     assert list((STUDY / "checkpoints").iterdir()) == []
 

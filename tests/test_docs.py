@@ -4,7 +4,6 @@ import math
 import re
 import shlex
 import shutil
-from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,18 +22,21 @@ GUIDE = (ROOT / "docs/extending.md").read_text()
 NEEDS = {
     "LunarLander": "Box2D",
     "minatar": "minatar",
-    "joblib": "joblib",
+    "joblib": "hydra_plugins.hydra_joblib_launcher",
     "=ray": "ray",
     "=slurm": "submitit",
 }
 
 
 def commands_in(text):
-    """Those for which the packages are installed."""
     found = re.findall(r"^python -m replay_study (.*)", text.replace("\\\n", ""), re.M)
-    missing = [word for word, package in NEEDS.items() if not find_spec(package)]
-    possible = [line for line in found if not any(word in line for word in missing)]
-    return [shlex.split(line, comments=True) for line in possible]
+    return [shlex.split(line, comments=True) for line in found]
+
+
+def skip_without_its_packages(arguments):
+    for word, package in NEEDS.items():
+        if word in " ".join(arguments):
+            pytest.importorskip(package)
 
 
 def test_the_reference_matches_the_schema():
@@ -43,18 +45,29 @@ def test_the_reference_matches_the_schema():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_resolve_and_commands_plan(page, capsys):
+def test_links_resolve(page):
     text = page.read_text()
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([^)#:]+)[^):]*\)", text))
+
+
+SWEEPS = [
+    arguments
+    for arguments in commands_in("\n".join(page.read_text() for page in PAGES))
+    if not {"hydra/sweeper=optuna", "dry_run=true", "--help", "--cfg"} & {*arguments}
+]
+
+
+@pytest.mark.parametrize("arguments", SWEEPS, ids=" ".join)
+def test_commands_plan(arguments, capsys):
+    skip_without_its_packages(arguments)
     shutil.copytree(ROOT / "examples", "examples")
-    for arguments in commands_in(text):
-        if not {"hydra/sweeper=optuna", "dry_run=true", "--help", "--cfg"} & {*arguments}:
-            replay_study.run([*arguments, "dry_run=true"])
-            assert re.search(" to run.*: about ", capsys.readouterr().out)
+    replay_study.run([*arguments, "dry_run=true"])
+    assert re.search(" to run.*: about ", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("arguments", commands_in(GUIDE), ids=" ".join)
 def test_the_guides_commands_train(arguments):
+    skip_without_its_packages(arguments)
     shutil.copytree(ROOT / "examples", "examples")
     short = ["steps=60", "replay.start=40", "env.max_episode_steps=30", "seeds=1", "workers=1"]
     names = tuple(setting.partition("=")[0] + "=" for setting in short)
