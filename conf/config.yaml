@@ -21,6 +21,7 @@ rounds: null # in place of seeds: such as [10,20,40], to run until decided
 
 env:
   wrappers: []
+  bounds: null # [worst, best] return, for an environment of your own
 
 learner: auto
 device: cpu

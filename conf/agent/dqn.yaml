@@ -8,6 +8,7 @@ norm: null
 dueling: false
 network: null # module:Class, in place of the five above
 kwargs: {}
+acting_mode: null # training or evaluation
 init: null # xavier, or a module's own
 
 loss: mse
@@ -39,4 +40,5 @@ reset:
   shrink: 0.8
 redo:
   period: null # never
+  unit: step
   threshold: 0.1

@@ -48,6 +48,7 @@ CONDITIONS = {
         for name in ("conv", "hidden", "activation", "norm", "dueling")
     },
     "agent.kwargs": _set("agent.network"),
+    "agent.acting_mode": _set("agent.network"),
     "agent.loss": _chosen("agent.name", "dqn", "double_dqn", "munchausen"),
     "agent.loss_kwargs": _own("agent.loss"),
     "agent.double": _chosen("agent.name", "dqn", "c51", "qr_dqn"),
@@ -76,6 +77,7 @@ CONDITIONS = {
     "agent.reset.unit": _set("agent.reset.period"),
     "agent.reset.layers": _set("agent.reset.period"),
     "agent.reset.shrink": _set("agent.reset.period"),
+    "agent.redo.unit": _set("agent.redo.period"),
     "agent.redo.threshold": _set("agent.redo.period"),
     "replay.alpha": _chosen("replay.name", "prioritized"),
     "replay.beta": _chosen("replay.name", "prioritized"),
@@ -114,6 +116,7 @@ _OPTIONAL = {
     *(
         "executor.address",
         "agent.norm",
+        "agent.acting_mode",
         "agent.support",
         "agent.epsilon.share",
         "agent.reset.layers",

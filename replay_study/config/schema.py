@@ -57,8 +57,14 @@ def _layers(value: Any) -> Any:
 
 def _range(value: Any) -> Any:
     if not _is_pair(value):
-        raise ValueError("should be [lowest,highest], such as 'agent.support=[-100,100]'")
+        raise ValueError("should be [lowest,highest], such as [-100,100]")
     return value
+
+
+def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] >= pair[1]:
+        raise ValueError("the lowest should come first")
+    return pair
 
 
 def _is_pair(value: Any) -> bool:
@@ -138,6 +144,9 @@ class EnvConfig(Section):
     kwargs: Keywords = key("Passed to `gymnasium.make`, or to a MinAtar game", default={})
     wrappers: NamedList = key("Gymnasium wrappers as `module:Name`, innermost first", default=())
     max_episode_steps: Count | None = key("Where episodes are cut; null is the registered limit")
+    bounds: Annotated[Range, AfterValidator(_ascending)] | None = key(
+        "The worst and the best return, for the normalised score", default=None, exclude=True
+    )
 
     @property
     def uses_gymnasium(self) -> bool:
@@ -166,7 +175,8 @@ class ResetConfig(Section):
 
 
 class RedoConfig(Section):
-    period: Count | None = key("Steps between recyclings of units; null is never", default=None)
+    period: Count | None = key("Units between recyclings; null is never", default=None)
+    unit: Literal["step", "update"] = key("What the period counts", default="step")
     threshold: Decay | None = key(
         "A unit is dormant at this share of its layer's mean output", default=None
     )
@@ -187,6 +197,9 @@ class AgentConfig(Section):
     dueling: bool = key("Q is V + A - mean(A)", default=False)
     network: Text | None = key("`module:Class` of your own `nn.Module`", default=None)
     kwargs: Keywords = key("Passed to `agent.network`", default={})
+    acting_mode: Literal["training", "evaluation"] | None = key(
+        "The mode in which a module acts, if its modes differ in a way of its own", default=None
+    )
     init: Literal["xavier", "torch", "orthogonal"] | None = key(
         "The first weights; null is `xavier`, or your own module's", default=None
     )
