@@ -1,6 +1,7 @@
 """Ids and bits of released configurations. As a script, it prints those that no longer hold.
 
-A change that alters one must raise `NUMERICS_VERSION`, and then stored studies no longer extend.
+A change that alters one must raise its feature's version in `training/numerics.py`. A config that
+names the tests' own code has only its bits pinned, since its id follows that code's text.
 """
 
 import io
@@ -23,12 +24,13 @@ def fingerprint(overrides):
     """The config's id, and a checksum of a run's episodes and final network."""
     plan = make_plan(_COMPOSER, _COMPOSER.parse([*overrides.split(), "log.save_network=true"]))
     cell = plan.entries[0].cell
-    with Training(cell.config, 0, plan.command.log) as training:
+    with cell.code.running(), Training(cell.config, 0, plan.command.log) as training:
         training.advance(10**12)
         outcome = training.outcome()
     network = np.load(io.BytesIO(outcome.network))
     arrays = [outcome.series["episode_return"], *(network[name] for name in sorted(network))]
-    return f"{cell.id} {zlib.crc32(b''.join(array.tobytes() for array in arrays)):08x}"
+    bits = f"{zlib.crc32(b''.join(array.tobytes() for array in arrays)):08x}"
+    return bits if cell.code.modules else f"{cell.id} {bits}"
 
 
 if __name__ == "__main__":

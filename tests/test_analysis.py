@@ -12,6 +12,7 @@ import replay_study
 from replay_study import UsageError, analysis
 from replay_study.analysis import Options, analyse, designs
 from replay_study.figures.publish import export_chart
+from replay_study.training.numerics import FEATURES
 from replay_study.training.series import DIAGNOSTICS, EVALUATIONS
 
 FACTORIAL = "tau=1,4 optimizer.lr=1e-4,1e-3,1e-2 replay.batch_size=16,32,64 seeds=20"
@@ -182,8 +183,7 @@ def test_configurations_are_never_pooled_on_a_slice():
 def test_environments_and_numerics_are_never_pooled(monkeypatch):
     overrides = "env=cart_pole,acrobot tau=1,4 seeds=5"
     planted(overrides)
-    for module in ("planning.identity", "store.shards"):
-        monkeypatch.setattr(f"replay_study.{module}.NUMERICS_VERSION", 2)
+    monkeypatch.setitem(FEATURES, "engine", FEATURES["engine"]._replace(version=2))
     parts = designs(planted(overrides))
     assert [design.name for design in parts] == [
         f"{env}, numerics {version}" for version in (2, 1) for env in ("acrobot", "cart_pole")

@@ -23,6 +23,8 @@ BUILDS = {
 def test_ids_and_bits_are_those_of_the_release(overrides):
     if "Taxi-v4" in overrides and "Taxi-v4" not in gymnasium.registry:
         pytest.skip("needs a later Gymnasium")
+    if "minatar" in overrides:
+        pytest.importorskip("minatar")
     assert pinned.fingerprint(overrides) == pinned.PINS[overrides]
 
 

@@ -12,6 +12,7 @@ from replay_study.config.compose import CONF, Composer
 from replay_study.config.keys import flatten
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import make_plan
+from replay_study.training.numerics import FEATURES, Feature
 
 NEEDS = {"env=gymnasium": "env.id=CartPole-v1", "optimizer=torch": "optimizer.id=Adam"}
 CHOICES = [f"{path.parent.name}={path.stem}" for path in sorted(CONF.glob("*/*.yaml"))]
@@ -30,6 +31,8 @@ def plan_with_preset(text, *overrides, encoding="utf-8"):
 
 @pytest.mark.parametrize("choice", [choice for choice in CHOICES if "experiment" not in choice])
 def test_every_choice_composes(choice):
+    if "minatar" in choice:
+        pytest.importorskip("minatar")
     plan = plan_of(f"{choice} {NEEDS.get(choice, '')}")
     settings = flatten(plan.entries[0].cell.config.model_dump() | plan.command.model_dump())
     group, name = choice.split("=")
@@ -92,11 +95,15 @@ def test_an_id_ignores_spelling_and_execution(overrides):
     assert ids_of(overrides) == ids_of("")
 
 
-def test_an_id_follows_the_learner_and_the_numerics(monkeypatch):
-    plain = ids_of("")
-    assert ids_of("learner=torch") != plain
-    monkeypatch.setattr("replay_study.planning.identity.NUMERICS_VERSION", 2)
-    assert ids_of("") != plain
+def test_an_id_follows_the_learner():
+    assert ids_of("learner=torch") != ids_of("")
+
+
+def test_a_change_to_one_feature_moves_only_its_own_ids(monkeypatch):
+    plain, c51 = ids_of("agent=dqn,c51")
+    monkeypatch.setitem(FEATURES, "c51", Feature(2, lambda config: config.agent.name == "c51"))
+    assert ids_of("agent=dqn") == [plain]
+    assert ids_of("agent=c51") != [c51]
 
 
 @pytest.mark.parametrize(

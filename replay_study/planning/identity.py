@@ -10,7 +10,7 @@ from typing import Any
 
 from replay_study.config.keys import schema_fields
 from replay_study.config.schema import Named, RunConfig
-from replay_study.training.records import NUMERICS_VERSION
+from replay_study.training.numerics import revised_features
 from replay_study.usercode.gathering import Leads
 from replay_study.usercode.objects import texts_in
 
@@ -20,7 +20,7 @@ def config_id(config: RunConfig, source: str) -> str:
     settings = json.loads(config.model_dump_json(exclude_defaults=True), parse_float=_canonical)
     if not config.agent.network and config.agent.init == "xavier":  # That is its default.
         del settings["agent"]["init"]
-    text = json.dumps([NUMERICS_VERSION, source, settings], sort_keys=True)
+    text = json.dumps([revised_features(config) or 1, source, settings], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from replay_study.store.files import write_atomically
-from replay_study.training.records import NUMERICS_VERSION, Result, outputs_text
+from replay_study.training.numerics import numerics_version
+from replay_study.training.records import Result, outputs_text
 
 FORMAT_VERSION = 2
 
@@ -76,6 +77,7 @@ def to_table(results: Sequence[Result]) -> pa.Table:
     runs, outcomes = zip(*results, strict=True)
     configs = {run.cell.id: run.cell.config for run in runs}
     texts = {config_id: config.model_dump_json() for config_id, config in configs.items()}
+    numerics = {config_id: numerics_version(config) for config_id, config in configs.items()}
     columns: dict[str, Any] = {
         "run_id": [run.id for run in runs],
         "config_id": [run.cell.id for run in runs],
@@ -83,7 +85,7 @@ def to_table(results: Sequence[Result]) -> pa.Table:
         "config": [texts[run.cell.id] for run in runs],
         "log": [outputs_text(run.log, run.metric_sources) for run in runs],
         "source": [run.cell.source for run in runs],
-        "numerics": [NUMERICS_VERSION] * len(runs),
+        "numerics": [numerics[run.cell.id] for run in runs],
         "repeatable": [run.cell.repeatable for run in runs],
         "stored_at": [time.time_ns()] * len(runs),
     }

@@ -10,9 +10,6 @@ from numpy.typing import NDArray
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.usercode.code import NO_CODE, Code
 
-NUMERICS_VERSION = 1
-"""Part of every run's identity. Raise it with any change that alters a result, however little."""
-
 
 class Cell(NamedTuple):
     """One point of a grid, before seeds."""

@@ -1,0 +1,32 @@
+"""The changes that have altered some runs' results, so that only those runs get new ids."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from replay_study.config.schema import RunConfig
+
+
+class Feature(NamedTuple):
+    version: int
+    """Raise it with any change that alters the feature's results, however little."""
+    is_used_by: Callable[[RunConfig], bool]
+
+
+FEATURES = {
+    "engine": Feature(1, lambda config: True),
+}
+"""A feature is listed when it first changes, with the version 2."""
+
+
+def revised_features(config: RunConfig) -> dict[str, int]:
+    """The version of each feature that a config uses, unless it is still the first."""
+    return {
+        name: feature.version
+        for name, feature in FEATURES.items()
+        if feature.version > 1 and feature.is_used_by(config)
+    }
+
+
+def numerics_version(config: RunConfig) -> int:
+    """One number for the store, which rises with any of the config's features."""
+    return 1 + sum(version - 1 for version in revised_features(config).values())
