@@ -10,10 +10,10 @@ from support import command, config_of, trained
 
 from replay_study import UsageError
 from replay_study.config.validate import replace
-from replay_study.planning.rehearsal import sketch
+from replay_study.training.sketch import sketch
 
 SHAPE, ACTIONS = (5, 5, 2), 3
-ENV = SimpleNamespace(observation=np.zeros(SHAPE, np.float32), actions=ACTIONS)
+ENV = SimpleNamespace(observation=np.ones(SHAPE, np.float32), actions=ACTIONS, reset=lambda: None)
 
 
 def drawn(seed, quirk=None):

@@ -1,16 +1,10 @@
-"""Call a user's network on real observations, to see that it keeps its contract."""
+"""Call a user's network on real observations, to see that it repeats."""
 
-from typing import Any, NamedTuple
-
-import torch
-from torch import nn
+from typing import NamedTuple
 
 from replay_study.config.schema import AgentConfig
-from replay_study.messages.errors import ContractError
-from replay_study.messages.wording import count
-from replay_study.networks.module import build_network
+from replay_study.networks.contract import check_network
 from replay_study.planning.trial import Trial
-from replay_study.usercode.generators import seeded_generators
 
 
 class NetworkTrial(NamedTuple):
@@ -19,39 +13,7 @@ class NetworkTrial(NamedTuple):
 
 
 def try_network(config: AgentConfig, env: Trial) -> NetworkTrial:
-    (network, values), (_, again) = _call(config, env), _call(config, env)
+    network, values = check_network(config, env.observations, env.actions)
+    _, again = check_network(config, env.observations, env.actions)
     kinds = {kind for module in network.modules() for kind in type(module).__mro__}
     return NetworkTrial([kind.__module__ for kind in kinds], values.equal(again))
-
-
-def _call(config: AgentConfig, env: Trial) -> tuple[nn.Module, torch.Tensor]:
-    """As a run does: on one observation to act, and on a batch to learn."""
-    batch = torch.from_numpy(env.observations).float()
-    with seeded_generators(0, "network"):
-        network = build_network(config, tuple(batch.shape[1:]), env.actions)
-        for rows in (batch[:2], batch[:1]):
-            _checked(network.eval()(rows.clone()), len(rows), env.actions)
-        values = _checked(network.train()(batch.clone()), len(batch), env.actions)
-    if not values.requires_grad:
-        raise ContractError("its Q values have no gradient, so it cannot learn")
-    values.sum().backward()  # type: ignore[no-untyped-call]
-    return network, values.detach()
-
-
-def _checked(values: Any, rows: int, actions: int) -> torch.Tensor:
-    if not isinstance(values, torch.Tensor):
-        raise ContractError(f"returns a {type(values).__name__}, not a tensor of Q values")
-    if values.shape != (rows, actions):
-        raise ContractError(
-            f"returns {tuple(values.shape)} for {count(rows, 'observation')} and {actions} actions"
-        )
-    if values.dtype != torch.float32:
-        raise ContractError(f"returns {values.dtype}, not torch.float32")
-    if values.isneginf().any():
-        raise ContractError(
-            "returns -inf. Masking actions is not supported, since ε-greedy takes any action and "
-            "then learns its Q value; let the environment make a forbidden action do nothing"
-        )
-    if not values.isfinite().all():
-        raise ContractError(f"returns {values[~values.isfinite()][0].item()} before any update")
-    return values

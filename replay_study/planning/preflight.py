@@ -8,13 +8,14 @@ from replay_study.config.validate import replace
 from replay_study.messages.errors import UsageError
 from replay_study.planning.hints import hinting
 from replay_study.planning.identity import leads_in, open_settings
-from replay_study.planning.rehearsal import Sketch, rehearse, sketch, sketch_key
+from replay_study.planning.rehearsal import rehearse
 from replay_study.planning.trial import Trial, take_first_step, try_environment
 from replay_study.training.buffer import Buffer
 from replay_study.training.encoding import Encoding
 from replay_study.training.environments import Environment
 from replay_study.training.environments.lifetime import open_environment
 from replay_study.training.replay import make_replay_rule
+from replay_study.training.sketch import Sketch, sketch, sketch_key
 from replay_study.usercode.blame import blame
 from replay_study.usercode.code import Code
 from replay_study.usercode.gathering import Gatherer, Leads
