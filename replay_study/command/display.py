@@ -57,9 +57,8 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
         lines.append(f"  {key}: {', '.join(map(spell, values[:_MOST_VALUES]))}{more}")
     if plan.command.dry_run and (rounds := plan.command.rounds):
         lines.append(f"That is the most: the first round has {rounds[0]} seeds of each.")
-    if reasons := list(dict.fromkeys(filter(None, (e.torch_reason for e in plan.entries)))):
-        more = f" (and {count(len(reasons) - 1, 'other reason')})" * (len(reasons) > 1)
-        lines.append(f"The slower torch learner is needed: {reasons[0]}{more}.")
+    reasons = dict.fromkeys(filter(None, (entry.torch_reason for entry in plan.entries)))
+    lines += [f"The slower torch learner is needed: {reason}." for reason in reasons]
     if unrepeatable := sum(not entry.cell.repeatable for entry in plan.entries):
         lines.append(
             f"The runs of {count(unrepeatable, 'configuration')} cannot be repeated: "
