@@ -81,6 +81,7 @@ class NaiveDqn:
                     rule.name == "burst" or rule.unit == "update",
                 )
                 self.reset_if_due(self.updates, used < 1 and config.agent.reset.unit == "update")
+                self.recycle_if_due(self.updates, used < 1 and config.agent.redo.unit == "update")
             self.follow(step, is_learning and rule.name != "burst" and rule.unit == "step")
             if is_last:
                 self.returns.append(total)
@@ -92,9 +93,7 @@ class NaiveDqn:
             if is_last and is_spent:
                 return self
             self.reset_if_due(step, not is_spent and config.agent.reset.unit == "step")
-            redo = config.agent.redo
-            if redo.period and step % redo.period == 0 and self.updates and not is_spent:
-                self.recycle()
+            self.recycle_if_due(step, not is_spent and config.agent.redo.unit == "step")
         return self
 
     def reset_if_due(self, units, applies):
@@ -103,6 +102,11 @@ class NaiveDqn:
             first = 1 - 2 * reset.layers if reset.layers else 0
             blend(self.online[first:], self.new_network()[first:], 1 - reset.shrink)
             self.target, self.optimizer = copy.deepcopy(self.online), self.new_optimizer()
+
+    def recycle_if_due(self, units, applies):
+        period = self.config.agent.redo.period
+        if applies and period and units % period == 0 and self.updates:
+            self.recycle()
 
     @torch.no_grad()
     def recycle(self):

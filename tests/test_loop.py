@@ -34,7 +34,13 @@ OPTIONS = [
         "agent.reset.period=30 agent.reset.shrink=0.6",
         "agent.reset.period=25 agent.reset.unit=update agent.reset.layers=2 agent.reset.shrink=0",
     ],
-    ["", "agent.redo.period=13 agent.redo.threshold=0.3"],
+    [
+        "",
+        *(
+            f"agent.redo.period=13 agent.redo.threshold=0.3 agent.redo.unit={unit}"
+            for unit in ("step", "update")
+        ),
+    ],
     ["", "optimizer.weight_decay=3"],
     ["replay=uniform", "replay=combined", "replay=prioritized"],
     ["replay.capacity=3", "replay.capacity=25", "replay.capacity=200"],

@@ -19,6 +19,7 @@ ENV = SimpleNamespace(observation=np.ones(SHAPE, np.float32), actions=ACTIONS, r
 def drawn(seed, quirk=None):
     config = replace(config_of("optimizer=sgd"), "agent.network", "modules:Drawn")
     config = replace(replace(config, "learner", "auto"), "agent.init", None)
+    config = replace(config, "agent.acting_mode", "evaluation" if quirk == "by mode" else None)
     return replace(config, "agent.kwargs", {"seed": seed, "quirk": quirk})
 
 

@@ -9,7 +9,8 @@ from torch import nn
 from replay_study.config.schema import AgentConfig
 from replay_study.messages.errors import ContractError
 from replay_study.messages.wording import count
-from replay_study.networks.module import build_network
+from replay_study.networks.modes import check_acting_mode
+from replay_study.networks.module import as_q_network, build_module
 from replay_study.usercode.generators import seeded_generators
 
 
@@ -19,14 +20,26 @@ def check_network(
     """As a run does: on one observation to act, and on a batch to learn."""
     batch = torch.from_numpy(observations).float()
     with seeded_generators(0, "network"):
-        network = build_network(config, tuple(batch.shape[1:]), actions)
+        module = build_module(config, tuple(batch.shape[1:]), actions)
+        network = as_q_network(module, config)
         for rows in (batch[:2], batch[:1]):
             _checked(network.eval()(rows.clone()), len(rows), actions)
         values = _checked(network.train()(batch.clone()), len(batch), actions)
+        if config.support:
+            _refuse_probabilities(module(batch.clone()).reshape(len(batch), actions, -1))
+        check_acting_mode(module, config, batch)
     if not values.requires_grad:
         raise ContractError("its Q values have no gradient, so it cannot learn")
     values.sum().backward()  # type: ignore[no-untyped-call]
     return network, values.detach()
+
+
+def _refuse_probabilities(outputs: torch.Tensor) -> None:
+    if (outputs >= 0).all() and ((outputs.sum(2) - 1).abs() < 0.1).all():
+        raise ContractError(
+            "returns probabilities, and should return logits; "
+            "leave out the softmax, or make it a log_softmax"
+        )
 
 
 def _checked(values: Any, rows: int, actions: int) -> torch.Tensor:

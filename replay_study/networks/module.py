@@ -1,5 +1,6 @@
 """A config's network as a torch module."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,6 +34,14 @@ def state_of(module: nn.Module) -> Parameters:
     return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
 
 
+def copy_module(module: nn.Module) -> nn.Module:
+    """As `deepcopy`, which refuses a computed tensor, such as the old `weight_norm` leaves."""
+    held = (value for part in module.modules() for value in vars(part).values())
+    computed = [value for value in held if isinstance(value, Tensor) and not value.is_leaf]
+    with torch.no_grad():  # Or a scripted layer's parameters would be computed from the original's.
+        return copy.deepcopy(module, {id(tensor): tensor.clone() for tensor in computed})
+
+
 def build_module(
     config: AgentConfig,
     observation_shape: tuple[int, ...],
@@ -48,6 +57,10 @@ def build_module(
         module = _sequential(describe(config, observation_shape, actions))
     if not isinstance(module, nn.Module):
         raise ContractError("it gives no torch.nn.Module")
+    if any(map(nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
+        with torch.no_grad():
+            module.eval()(torch.zeros(2, *observation_shape))
+        module.train()
     if parameters is not None:
         module.load_state_dict({name: torch.tensor(array) for name, array in parameters.items()})
     return module

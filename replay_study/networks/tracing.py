@@ -1,17 +1,17 @@
 """The description of a user's module, or the reason that it has none."""
 
-import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from replay_study.networks.description import Description, Head, Layer, Linear, Mixing, Part, Scale
+from replay_study.networks.modes import noise_sources
 from replay_study.networks.recording import Node, Recorder, UntraceableError, Value
+from replay_study.networks.state import python_draws, python_state
 
 _MOST_ROWS = 1024
 
@@ -22,15 +22,17 @@ def trace(
     """It must be one network in every mode, and at each size of batch that a run will use."""
     try:
         _refuse_hidden_behaviour(module)
-        before = _python_state(module)
+        state, draws = python_state(module.train()), python_draws()
         settings = [(2, True, True), (1, False, False), (3, False, False)]
         settings += [(min(rows, _MOST_ROWS), True, True) for rows in sorted({*batch_sizes})]
         found = set()
         for rows, is_training, has_grad in settings:
             with torch.set_grad_enabled(has_grad):
                 found.add(_describe(module.train(is_training), rows, shape, actions, atoms))
-        if _python_state(module) != before:
-            return "keeps state, or draws random numbers, as it runs"
+        if python_draws() != draws:
+            return "draws random numbers outside torch"
+        if python_state(module.train()) != state:
+            return "changes Python state as it runs"
     except UntraceableError as obstacle:
         return str(obstacle)
     return found.pop() if len(found) == 1 else "changes with its mode or the size of the batch"
@@ -39,7 +41,7 @@ def trace(
 def _describe(
     module: nn.Module, rows: int, shape: tuple[int, ...], actions: int, atoms: int
 ) -> Description:
-    observations = torch.randn(rows, *shape)
+    observations = torch.randn(rows, *shape, generator=torch.Generator().manual_seed(rows))
     with (recorder := Recorder(module, observations)):
         try:
             outputs = module(observations)
@@ -60,8 +62,10 @@ def _describe(
     body, parts = _layers_under(nodes)
     head = _head(parts, [node.probe for node in nodes], outputs, actions, atoms)
     description = Description(shape, tuple(body), head)
-    if spare := module.state_dict().keys() - dict(description.shapes()).keys():
+    if spare := dict(module.named_parameters()).keys() - dict(description.shapes()).keys():
         raise UntraceableError(f"holds {min(spare)}, which does not lead to its result")
+    if spare := module.state_dict().keys() - dict(description.shapes()).keys():
+        raise UntraceableError(f"holds {min(spare)}, which is a buffer or a second name")
     return description
 
 
@@ -149,29 +153,9 @@ def _refuse_hidden_behaviour(module: nn.Module) -> None:
         each._backward_hooks or each._post_accumulate_grad_hooks for each in module.parameters()
     ):
         raise UntraceableError("has hooks")
+    if any(isinstance(each, torch.jit.ScriptModule) for each in module.modules()):
+        raise UntraceableError("has a scripted layer")
+    if any(noise_sources(module)):
+        raise UntraceableError("has a method reset_noise")
     if len([*module.parameters()]) != len([*module.named_parameters()]):
         raise UntraceableError("hides parameters from the optimizer")
-
-
-def _python_state(module: nn.Module) -> bytes:
-    """What a `forward` might count or draw with, and a trace would freeze."""
-
-    def state() -> Iterator[Any]:
-        yield random.getstate(), np.random.get_state()  # noqa: NPY002
-        for each in module.modules():
-            skipped = ("_parameters", "_modules", "training")
-            yield {name: it for name, it in vars(each).items() if name not in skipped}
-            code, known = (
-                getattr(each.forward, f"__{part}__", None) for part in ("code", "globals")
-            )
-            named = (known.get(name) for name in code.co_names) if code and known else ()
-            yield [
-                it
-                for it in named
-                if isinstance(it, int | float | list | dict | np.random.Generator)
-            ]
-
-    try:
-        return bytes(cloudpickle.dumps([*state()]))
-    except Exception:
-        raise UntraceableError("holds something that cannot be inspected") from None

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from replay_study.networks.description import Stage, Weights
 
@@ -32,17 +34,30 @@ class _Watcher(TorchFunctionMode):
 
 
 def watch_features(module: nn.Module, observations: Tensor) -> list[NDArray[Any]]:
-    """What leaves each activation, by row, position and unit. Units are the second axis."""
-    found: list[NDArray[Any]] = []
+    """What leaves each activation, by row, position and unit. Units are the second axis.
 
-    def notice(name: str, _arguments: list[Any], result: Any) -> None:
+    The last entry joins all the activations that lead to no other, as two streams' do.
+    """
+    found: list[NDArray[Any]] = []
+    sources: dict[int, tuple[Tensor, set[int]]] = {}
+    followed: set[int] = set()
+
+    def notice(name: str, arguments: list[Any], result: Any) -> None:
+        known = (sources[id(it)] for it in tree_leaves(arguments) if id(it) in sources)
+        behind = {place for _, places in known for place in places}
         if name in _ACTIVATIONS and result.dim() > 1 and len(result) == len(observations):
             by_position = result.movedim(1, -1).reshape(len(result), -1, result.shape[1])
+            followed.update(behind)
+            behind = {len(found)}
             found.append(by_position.float().numpy(force=True).copy())
+        sources.update((id(it), (it, behind)) for it in tree_leaves(result) if torch.is_tensor(it))
 
     with torch.no_grad(), _Watcher(notice):
         module(observations)
-    return found
+    last = [each for place, each in enumerate(found) if place not in followed]
+    if len({each.shape[1] for each in last}) != 1:
+        return found
+    return [*(found[place] for place in sorted(followed)), np.concatenate(last, 2)]
 
 
 def watch_stages(module: nn.Module, shape: tuple[int, ...]) -> list[Stage]:

@@ -11,7 +11,7 @@ from replay_study.training.exploration import Exploration, Greedy, make_explorat
 from replay_study.training.learner import Batch, Learner
 from replay_study.training.objectives import Objective
 from replay_study.training.objectives.choice import make_objective
-from replay_study.training.plasticity import Callback, Reset
+from replay_study.training.plasticity import Interventions
 from replay_study.training.randomness import Random
 from replay_study.training.replay import ReplayRule, make_replay_rule
 from replay_study.training.target import TargetRule
@@ -25,8 +25,7 @@ class Agent(Struct):
     batch: Batch
     objective: Objective
     target: TargetRule
-    reset: Callback
-    updates_per_reset: int
+    interventions: Interventions
     sums: Sums
     is_diagnosed: bool
 
@@ -52,7 +51,7 @@ class Agent(Struct):
         width = learner.actions if learner.learns_all else learner.pitch
         batch = Batch(buffer, config.largest_batch, width)
         objective = make_objective(config, buffer, learner, batch)
-        target, reset = TargetRule(config.target, objective), config.agent.reset
+        target = TargetRule(config.target, objective)
         tau = config.exact_tau
         super().__init__(
             learner=learner,
@@ -62,8 +61,7 @@ class Agent(Struct):
             batch=batch,
             objective=objective,
             target=target,
-            reset=Reset(reset, learner, target),
-            updates_per_reset=reset.period if reset.unit == "update" else 0,
+            interventions=Interventions(config.agent, target),
             start=config.replay.start,
             train_every=config.replay.train_every,
             tau_numerator=tau.numerator,
@@ -102,12 +100,8 @@ class Agent(Struct):
                 self.policy.greedy.diverged = True
                 return
             self.target.after_update(step, self.updates)
-            if (
-                self.updates_per_reset
-                and self.updates % self.updates_per_reset == 0
-                and progress < 1
-            ):
-                self.reset.perform()
+            if self.updates == self.interventions.next_update and progress < 1:
+                self.interventions.after_update(self.updates)
         self.target.after_step(step)
 
     @compiled
@@ -115,6 +109,9 @@ class Agent(Struct):
         batch = self.batch
         self.replay.sample(batch, progress)
         self.buffer.fetch(batch.slots, batch.size)
+        if self.learner.is_noisy:
+            self.learner.reset_noise()
+            self.objective.epoch += 1
         if not (self.objective.add_gradient(batch) and self.learner.step(learning_rate)):
             return False
         self.replay.replayed(batch)

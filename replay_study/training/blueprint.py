@@ -10,13 +10,14 @@ from replay_study.messages.errors import UsageError
 from replay_study.networks.built_in import blank_parameters, describe
 from replay_study.networks.description import Description, Parameters, Stage
 from replay_study.networks.initial import draw_weights
+from replay_study.training.buffer import Rows
 from replay_study.training.encoding import Encoding
 from replay_study.training.environments import Environment
 from replay_study.training.randomness import Random
 from replay_study.usercode.generators import seeded_generators
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
 
 class Blueprint:
@@ -82,16 +83,22 @@ class Blueprint:
         return parameters | draw_weights(self.agent.init, layers, self._uniform)
 
     def module(self, parameters: Parameters | None = None) -> "nn.Module":
-        """A new torch module. Building it seeds torch, as a user's dropout needs."""
+        """A new torch module."""
         return self._build(self._first_seed, parameters)
 
-    def _build(self, seed: int, parameters: Parameters | None = None) -> "nn.Module":
+    def observations(self, rows: Rows) -> "Tensor":
+        """As the network takes them."""
         import torch
 
-        from replay_study.networks.module import build_module
+        batch = self.encoding.read(rows.observations, rows.slots[: rows.size])
+        return torch.from_numpy(batch.reshape(-1, *self.shape))
 
-        torch.manual_seed(seed)
-        return build_module(self.agent, self.shape, self.actions, parameters)
+    def _build(self, seed: int, parameters: Parameters | None = None) -> "nn.Module":
+        from replay_study.networks.module import build_module
+        from replay_study.networks.seeding import seeded_construction
+
+        with seeded_construction(seed):
+            return build_module(self.agent, self.shape, self.actions, parameters)
 
     def _next_seed(self) -> int:
         """It takes nothing from the stream, so `agent.init` gives any module the same weights."""

@@ -61,7 +61,14 @@ class Reading:
 
     def features_on(self, rows: int) -> list[Floats]:
         """What leaves each activation, on evenly spaced observations. Empty if not finite."""
-        layers = self._learner.features(self._buffer.spread(rows))
+        learner, probe = self._learner, self._buffer.spread(rows)
+        if learner.blueprint.agent.network:  # Its own module says what a layer is.
+            from replay_study.networks.watching import watch_features
+
+            module = learner.module().eval()
+            layers = watch_features(module, learner.blueprint.observations(probe))
+        else:
+            layers = learner.features(probe)
         return layers if all(np.isfinite(layer).all() for layer in layers) else []
 
     def weights(self) -> list[NDArray[Any]]:

@@ -78,6 +78,8 @@ class Learner(Struct):
     """It takes a slope for every action, and not only for the chosen one."""
     chunk: int
     """The most rows that `forward` and `backward` take at once."""
+    is_noisy: bool
+    """A network draws random numbers, so nothing that it has said may be kept."""
     measures_gradient: bool
     gradient_norm: float
     """Of the last step, before clipping, if it is measured."""
@@ -95,6 +97,10 @@ class Learner(Struct):
     def evaluate(self, query: Query, by_target: bool) -> bool:
         """Fill in `query.outputs`. False if any is not finite."""
         return False
+
+    @compiled
+    def reset_noise(self) -> None:
+        """Have both networks draw new noise, before an update."""
 
     @compiled
     def forward(self, batch: Batch, first: int, rows: int) -> None:

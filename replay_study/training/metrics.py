@@ -33,8 +33,7 @@ def read_metrics(
     rows, values = buffer.spread(PROBE_SIZE), {}
     for metric in metrics:
         network = as_q_network(learner.module(), learner.blueprint.agent).eval()
-        batch = buffer.encoding.read(rows.observations, rows.slots)
-        observations = torch.from_numpy(batch.reshape(-1, *learner.blueprint.shape))
+        observations = learner.blueprint.observations(rows)
         function = import_object(metric.name)
         value = function(Probe(network, observations, step), **metric.kwargs)
         try:

@@ -14,6 +14,8 @@ class Feature(NamedTuple):
 
 FEATURES = {
     "engine": Feature(1, lambda config: True),
+    "decay of torch's optimizers": Feature(2, lambda config: config.optimizer.name == "torch"),
+    "seeds and noise of modules": Feature(2, lambda config: bool(config.agent.network)),
 }
 """A feature is listed when it first changes, with the version 2."""
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from replay_study.config.schema import RedoConfig, ResetConfig
+from replay_study.config.schema import AgentConfig, RedoConfig, ResetConfig
 from replay_study.jit import Struct, compiled
 from replay_study.networks.description import Convolution, Layer, Linear, Norm, Parameters
 from replay_study.training.buffer import Buffer
@@ -21,15 +21,50 @@ Mask = NDArray[np.bool_]
 class Callback(Struct):
     """What compiled code may call Python for, now and then."""
 
+    next_update: int
+
     @compiled
-    def perform(self) -> None: ...
+    def after_update(self, updates: int) -> None: ...
 
 
-class Reset(Callback):
+class Interventions(Callback):
+    """Changes to the live network, each every so many steps or updates."""
+
+    def __init__(self, agent: AgentConfig, target: TargetRule) -> None:
+        super().__init__()
+        learner, buffer = target.objective.learner, target.objective.buffer
+        self._scheduled: list[tuple[Any, Any]] = []
+        if agent.reset.period:
+            self._scheduled.append((agent.reset, Reset(agent.reset, learner, target)))
+        if agent.redo.period:
+            self._scheduled.append((agent.redo, Redo(agent.redo, learner, buffer)))
+        self._plan_next(0)
+
+    def periods(self, unit: str) -> list[int]:
+        return [config.period for config, _ in self._scheduled if config.unit == unit]
+
+    def after_step(self, step: int, updates: int) -> None:
+        self._perform("step", step, updates)
+
+    def after_update(self, updates: int) -> None:
+        self._perform("update", updates, updates)
+        self._plan_next(updates)
+
+    def _perform(self, unit: str, count: int, updates: int) -> None:
+        for config, change in self._scheduled:
+            is_due = config.unit == unit and count % config.period == 0
+            if is_due and (updates or isinstance(change, Reset)):
+                change.perform()
+
+    def _plan_next(self, updates: int) -> None:
+        due = ((updates // period + 1) * period for period in self.periods("update"))
+        self.next_update = min(due, default=0)
+
+
+class Reset:
     """Blend the network with a new one, and start the optimizer and the target afresh."""
 
     def __init__(self, config: ResetConfig, learner: Learner, target: TargetRule) -> None:
-        super().__init__()
         self._config, self._learner, self._target = config, learner, target
 
     def perform(self) -> None:

@@ -15,7 +15,18 @@ from replay_study.usercode.blame import blame
 from replay_study.usercode.generators import seeded_generators
 
 _STARTS = 4
-_NETWORK_KEYS = "conv", "hidden", "activation", "norm", "dueling", "network", "kwargs", "atoms"
+_NETWORK_KEYS = (
+    "conv",
+    "hidden",
+    "activation",
+    "norm",
+    "dueling",
+    "network",
+    "kwargs",
+    "atoms",
+    "acting_mode",
+    "name",
+)
 
 
 class Sketch(NamedTuple):
@@ -35,7 +46,13 @@ def sketch_key(config: RunConfig) -> str:
     """Beside the environment, all that `sketch` depends on."""
     agent, optimizer = config.agent, config.optimizer
     network = [getattr(agent, name) for name in _NETWORK_KEYS]
-    own = agent.loss_kwargs, agent.exploration_kwargs, optimizer.kwargs, own_parts(config)
+    own = (
+        agent.loss_kwargs,
+        agent.exploration_kwargs,
+        optimizer.kwargs,
+        own_parts(config),
+        bool(optimizer.weight_decay),
+    )
     sizes = agent.network and (config.replay.batch_size, config.largest_batch, agent.init)
     return repr([network, own, sizes, config.learner, agent.reset.layers, bool(agent.redo.period)])
 
@@ -43,6 +60,8 @@ def sketch_key(config: RunConfig) -> str:
 def sketch(config: RunConfig, env: Environment) -> Sketch:
     """It may reset the environment, to show a user's network real observations."""
     agent, reason = config.agent, needs_torch(config)
+    if config.optimizer.weight_decay and config.optimizer.kwargs.get("weight_decay"):
+        raise UsageError("optimizer.weight_decay: optimizer.kwargs.weight_decay would add to it")
     starts = _starts(env) if agent.network else None
     with blame(f"agent.network={agent.network}"), seeded_generators(0, "sketch"):
         blueprint = Blueprint(config, env, Random(0, "weights"))

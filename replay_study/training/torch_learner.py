@@ -1,6 +1,6 @@
 """The torch learner: autograd for any module, and the oracle for the fused learner."""
 
-import copy
+import inspect
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,23 +14,31 @@ from replay_study.config.schema import OptimizerConfig, RunConfig
 from replay_study.jit import Floats
 from replay_study.messages.errors import ContractError
 from replay_study.networks.description import Parameters
-from replay_study.networks.module import state_of
+from replay_study.networks.modes import noise_sources, set_acting_mode
+from replay_study.networks.module import copy_module, state_of
+from replay_study.networks.state import python_draws
 from replay_study.networks.watching import watch_features
 from replay_study.training.blueprint import Blueprint
 from replay_study.training.buffer import Rows
 from replay_study.training.learner import Batch, Learner, Query
+from replay_study.usercode.generators import seeded_generators
 from replay_study.usercode.sources import import_object
 
 
 class TorchLearner(Learner):
-    """A user's module is in training mode in `forward`, and in evaluation mode otherwise."""
+    """A user's module is in training mode in `forward`, and in its acting mode otherwise."""
 
     def __init__(self, config: RunConfig, blueprint: Blueprint) -> None:
         super().__init__(config, blueprint, chunk=config.largest_batch)
         self._config, self._device = config, torch.device(config.device)
         self._atoms = config.agent.atoms or 1
-        self.online = blueprint.module(blueprint.draw()).to(self._device).eval()
-        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.online = blueprint.module(blueprint.draw()).to(self._device)
+        self.target = copy_module(set_acting_mode(self.online, config.agent))
+        for parameter in self.target.parameters():
+            parameter.requires_grad_(False)
+        self._is_training = False
+        self._noise_sources = [*noise_sources(self.online), *noise_sources(self.target)]
+        self.is_noisy = bool(self._noise_sources) or self._draws_to_act()
         self.optimizer = _make_optimizer(config.optimizer, self.online)
         self._parameters = list(self.online.parameters())
         self._graph: list[Tensor] = []
@@ -42,7 +50,13 @@ class TorchLearner(Learner):
         self._unpadded(query.outputs, query.size, self.actions)[...] = outputs
         return bool(np.isfinite(outputs).all())
 
+    def reset_noise(self) -> None:
+        for source in self._noise_sources:
+            source.reset_noise()
+
     def forward(self, batch: Batch, first: int, rows: int) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
         self._graph = [graph := self._run(self._online_for(training=True), batch)]
         outputs = self._by_action(graph.numpy(force=True))[self._learned(batch)]
         self._unpadded(batch.outputs, *outputs.shape[:2])[...] = outputs
@@ -52,8 +66,6 @@ class TorchLearner(Learner):
         slopes = np.zeros(graph.shape, np.float32)
         given = self._unpadded(batch.slopes, rows, batch.width // self.pitch)
         self._by_action(slopes)[self._learned(batch)] = given
-        for parameter in self._parameters:
-            parameter.grad = None
         torch.autograd.backward(graph, torch.from_numpy(slopes).to(self._device))
 
     def step(self, learning_rate: float) -> bool:
@@ -99,23 +111,35 @@ class TorchLearner(Learner):
         return watch_features(self._online_for(training=False), self._inputs(rows))
 
     def module(self) -> nn.Module:
-        return copy.deepcopy(self.online).cpu()
+        return copy_module(self.online).cpu()
 
     @contextmanager
     def untouched(self) -> Iterator[None]:
-        online, self.online = self.online, copy.deepcopy(self.online)
+        online = self._online_for(training=False)
+        self.online = copy_module(online)
         try:
             yield
         finally:
             self.online = online
 
+    def _draws_to_act(self) -> bool:
+        with seeded_generators(0, "noise"), torch.no_grad():
+            before = python_draws(), torch.get_rng_state().tolist()
+            copy_module(self.target).cpu()(torch.zeros(2, *self.blueprint.shape))
+            return before != (python_draws(), torch.get_rng_state().tolist())
+
     def _online_for(self, training: bool) -> nn.Module:
-        is_ready = self.online.training == training or not self._config.agent.network
-        return self.online if is_ready else self.online.train(training)
+        if training != self._is_training and self._config.agent.network:
+            self._is_training = training
+            return (
+                self.online.train()
+                if training
+                else set_acting_mode(self.online, self._config.agent)
+            )
+        return self.online
 
     def _inputs(self, rows: Rows) -> Tensor:
-        batch = self.blueprint.encoding.read(rows.observations, rows.slots[: rows.size])
-        return torch.from_numpy(batch.reshape(-1, *self.blueprint.shape)).to(self._device)
+        return self.blueprint.observations(rows).to(self._device)
 
     def _run(self, network: nn.Module, rows: Rows) -> Tensor:
         outputs: Tensor = network(self._inputs(rows))
@@ -155,5 +179,7 @@ def _make_optimizer(config: OptimizerConfig, network: nn.Module) -> torch.optim.
     }
     name, options = choices[config.name]
     kind = import_object(name if ":" in name else f"torch.optim:{name}")
+    if "weight_decay" in inspect.signature(kind).parameters:  # `step` applies our own key's.
+        options = {"weight_decay": 0.0, **options}
     optimizer: torch.optim.Optimizer = kind(network.parameters(), lr=config.lr, **options)
     return optimizer

@@ -1,6 +1,7 @@
 """Train one run: drive the compiled loop, and do in Python what happens only now and then."""
 
 import io
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,7 +23,6 @@ from replay_study.training.fused.learner import FusedLearner
 from replay_study.training.learner import Learner
 from replay_study.training.loop import Loop
 from replay_study.training.performance import mean_performance
-from replay_study.training.plasticity import Redo
 from replay_study.training.randomness import Random
 from replay_study.training.records import Outcome
 from replay_study.usercode.generators import seeded_generators
@@ -41,7 +41,7 @@ class Training(ExitStack):
             parts.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
             env = parts.enter_context(open_environment(config, seed))
             if config.uses_torch or log.metrics:
-                parts.enter_context(_torch_on_one_core())
+                parts.enter_context(_repeatable_torch(config.device))
             learner = make_learner(config, Blueprint(config, env, Random(seed, "weights")))
             self.agent = Agent(config, seed, env, learner)
             self.loop = Loop(config, env, self.agent)
@@ -50,14 +50,11 @@ class Training(ExitStack):
             if log.evaluate_every:
                 self._evaluation = Evaluation(config, seed, log, self.agent.objective)
                 parts.callback(self._evaluation.close)
-            if config.agent.redo.period:
-                self._redo = Redo(config.agent.redo, learner, self.agent.buffer)
             self.push(parts.pop_all())
         events = [  # Unbound, since a cycle would keep a finished run's buffer in memory.
             (log.diagnostics_every, Training._diagnose),
             (log.evaluate_every, Training._evaluate),
-            (config.agent.reset.unit == "step" and config.agent.reset.period, Training._reset),
-            (config.agent.redo.period, Training._recycle),
+            (math.gcd(*self.agent.interventions.periods("step")), Training._intervene),
         ]
         self.events = [(period, event) for period, event in events if period]
         self.series: dict[str, list[Any]] = defaultdict(list)
@@ -129,17 +126,10 @@ class Training(ExitStack):
         for name, value in {"step": self.loop.step, **values}.items():
             self.series[f"{kind}_{name}"].append(value)
 
-    def _reset(self) -> None:
-        if self._is_learning():
-            self.agent.reset.perform()
-
-    def _recycle(self) -> None:
-        if self._is_learning() and self.agent.updates:
-            self._redo.perform()
-
-    def _is_learning(self) -> bool:
+    def _intervene(self) -> None:
         """A change at the very end would only spoil the last episode."""
-        return self.loop.progress() < 1 and not self.agent.diverged_at
+        if self.loop.progress() < 1 and not self.agent.diverged_at:
+            self.agent.interventions.after_step(self.loop.step, self.agent.updates)
 
     def _saved_network(self) -> bytes:
         learner, file = self.agent.learner, io.BytesIO()
@@ -164,14 +154,22 @@ def _thread_pools() -> ThreadpoolController:
 
 
 @contextmanager
-def _torch_on_one_core() -> Iterator[None]:
-    """There its sums have one order, as they do in cuDNN's deterministic convolutions."""
+def _repeatable_torch(device: str) -> Iterator[None]:
+    """On one core its sums have one order, as they do in cuDNN's deterministic convolutions."""
     import torch
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    cudnn: Any = torch.backends.cudnn
+    settings: list[tuple[Any, str, Any]] = []
+    if device.startswith("cuda"):
+        settings += [(cudnn, "deterministic", True), (cudnn, "benchmark", False)]
+        if hasattr(cudnn, "conv"):  # Once anyone has used this newer switch, the older one raises.
+            settings.append((cudnn.conv, "fp32_precision", "ieee"))
+        else:
+            settings.append((cudnn, "allow_tf32", False))
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(1)
+        for owner, name, value in settings:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        yield

@@ -33,6 +33,7 @@ def make_objective(config: RunConfig, buffer: Buffer, learner: Learner, batch: B
         if not hasattr(own.loss, "source"):
             raise ContractError(f"{own.__name__}.loss must be @compiled")
         return RowByRow(config, buffer, learner, batch, rule)
+    from replay_study.training.objectives.functions import loss_function
     from replay_study.training.objectives.in_torch import TorchLoss
 
-    return TorchLoss(config, buffer, learner, batch, own)
+    return TorchLoss(config, buffer, learner, batch, loss_function(agent))

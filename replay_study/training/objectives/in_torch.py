@@ -1,8 +1,7 @@
 """A user's own loss, as a plain PyTorch function. The network may still be fused."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,10 +26,10 @@ class TorchLoss(Values):
         buffer: Buffer,
         learner: Learner,
         batch: Batch,
-        function: Callable[..., Any],
+        function: "partial[Any]",
     ) -> None:
         super().__init__(config, buffer, learner, batch)
-        self._function, self._agent = function, config.agent
+        self._function = function
 
     @compiled
     def add_gradient(self, batch: Batch) -> bool:
@@ -50,19 +49,20 @@ class TorchLoss(Values):
 
     def differentiate(self, batch: Batch, first: int, rows: int) -> None:
         tensors = Tensors(self, rows)
-        losses = self._function(tensors, **self._agent.loss_kwargs)
+        losses = self._function(tensors)
         if not (isinstance(losses, Tensor) and losses.shape == (rows,)):
             found = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else repr(losses)
             raise self._fault(f"returns {found}, and should return a loss for each of {rows} rows")
         if not losses.requires_grad:
             raise self._fault("returns a loss that does not depend on batch.q")
         weights = torch.from_numpy(batch.weights[:rows] / rows)
-        (slopes,) = torch.autograd.grad(losses, tensors.q, weights)
+        torch.autograd.backward(losses, weights)  # It may also reach a module's parameters.
+        slopes = torch.zeros_like(tensors.q) if tensors.q.grad is None else tensors.q.grad
         batch.slopes[: slopes.numel()] = slopes.numpy().ravel()
         batch.losses[:rows] = losses.numpy(force=True)
 
     def _fault(self, what: str) -> ContractError:
-        return ContractError(f"{where_defined(self._function)}: the loss {what}")
+        return ContractError(f"{where_defined(self._function.func)}: the loss {what}")
 
 
 class Tensors:
