@@ -71,7 +71,11 @@ class _Call(TorchFunctionMode):
         with torch.no_grad(), self:
             self.outputs = module(observations.clone())
         self.drew = python_draws() != self._draws_before
-        self.operations.append(self._draws_at_first_use in (None, python_draws()))
+        if self._draws_at_first_use not in (None, python_draws()):
+            self.operations.append(["draw"])
+
+    def names(self) -> list[str]:
+        return [name for name, *_ in self.operations]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = name_of(func), kwargs or {}
@@ -99,9 +103,12 @@ def _compare_modes(
             return _Call(twin, observations, drops_out)
 
     pairs = [(call(True, seed), call(False, seed)) for seed in range(_CALLS)]
+    again = call(False, 0)
     differs_inside = any(first.operations != second.operations for first, second in pairs)
     outputs_differ = [not first.outputs.equal(second.outputs) for first, second in pairs]
-    if not call(False, 0).outputs.equal(pairs[0][1].outputs):  # Then outputs tell nothing.
+    if again.operations != pairs[0][1].operations or not again.outputs.equal(pairs[0][1].outputs):
+        # It differs from itself, so only the names of its operations tell anything.
+        differs_inside = any(first.names() != second.names() for first, second in pairs)
         outputs_differ = [False]
     draws_differ = any(first.drew != second.drew for first, second in pairs)
     return _Comparison(
