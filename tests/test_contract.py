@@ -134,9 +134,11 @@ def test_evaluation_of_a_compiled_environment_has_its_layout():
 
 
 def test_evaluation_starts_from_what_wrappers_have_gathered():
-    overrides = f"{COIN} env.wrappers=[careless:counting] log.evaluation_episodes=1"
-    expected = [sum(range(step + 1, step + 11)) for step in (100, 200, 300)]
-    assert evaluations(f"{overrides} log.evaluate_every=100") == expected
+    """The network never changes, so its overestimation falls by what the wrapper pays."""
+    untrained = "env=gymnasium env.id=wrappers:Stairs-v0 steps=300 env.wrappers=[careless:counting]"
+    logs = "log.evaluation_episodes=1 log.evaluate_every=100"
+    series = trained(f"{untrained} agent.gamma=1 {logs}").outcome().series
+    np.testing.assert_allclose(np.diff(series["evaluation_overestimation"]), -100 * 6)
 
 
 def test_evaluation_uses_a_normalisers_statistics_and_adds_nothing_to_them():
@@ -169,8 +171,8 @@ def test_wrappers_go_on_any_environment_in_order(env):
     clip = "{name:gymnasium.wrappers:ClipReward,kwargs:{min_reward:0,max_reward:2}}"
     scale = "{name:careless:scaled,kwargs:{by:5}}"
     for wrappers, reward in ((f"[{scale},{clip}]", 2), (f"[{clip},{scale}]", 5)):
-        series = trained(f"{overrides} env.wrappers={wrappers}").outcome().series
-        assert (series["episode_return"] == reward * series["episode_length"]).all()
+        buffer = trained(f"{overrides} env.wrappers={wrappers}").agent.buffer
+        assert set(buffer.rewards[: buffer.filled]) == {reward}
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import trained
+from support import trained, training_of
 
 
 @pytest.mark.parametrize("learner", ["fused", "torch"])
@@ -26,14 +26,34 @@ def test_readings_of_the_network(learner):
     assert series["diagnostic_weight_norm"] == pytest.approx([norm.item()])
 
 
-def test_overestimation_is_the_first_q_value_less_the_discounted_return():
-    """An untrained agent never reaches the flag, so it is paid -1 on each of 50 steps."""
-    training = trained("steps=50 env.max_episode_steps=50 log.evaluate_every=50")
-    learner = training.agent.learner
-    with torch.no_grad():
-        values = learner.module()(torch.tensor([[-0.6, 0.0], [-0.4, 0.0]])).amax(1).numpy()
-    (excess,) = training.outcome().series["evaluation_overestimation"]
-    assert values.min() < excess - (1 - 0.99**50) / 0.01 < values.max()
+def overestimation(overrides, value):
+    """Of a network that gives one value everywhere, and makes no update."""
+    with training_of(f"{overrides} steps=1 log.evaluate_every=1") as training:
+        learner = training.agent.learner
+        *_, (bias, _) = (weights := {k: 0 * v for k, v in learner.parameters().items()}).items()
+        learner.restart(weights | {bias: weights[bias] + value})
+        training.advance(1)
+    return training.series["evaluation_overestimation"][0]
+
+
+@pytest.mark.parametrize("excess", [0, 7])
+def test_overestimation_is_the_first_q_value_less_the_discounted_return(excess):
+    """Stairs pay 1 to 6, and end. The wrapper doubles that for the agent, and so for its Q."""
+    stairs = "env=gymnasium env.id=wrappers:Stairs-v0 agent.gamma=0.5"
+    exact = sum((1 + step) * 0.5**step for step in range(6))
+    assert overestimation(stairs, exact + excess) == excess
+    assert overestimation(f"{stairs} env.wrappers=wrappers:doubled", 2 * exact + excess) == excess
+    assert overestimation(f"{stairs} env.wrappers=wrappers:Lives", 1 + 2 * 0.5 + excess) == excess
+
+
+@pytest.mark.parametrize("env", ["env=mountain_car", "env=gymnasium env.id=MountainCar-v0"])
+def test_an_exact_q_is_no_overestimate_where_the_episode_is_cut(env):
+    """Always pushing left pays -1 for ever, which is worth -100."""
+    cut = f"{env} env.max_episode_steps=50"
+    assert overestimation(cut, -100) == pytest.approx(0, abs=1e-9)
+    assert overestimation(cut, -90) == pytest.approx(10 * (1 - 0.99**50))
+    ended = f"{cut} agent.bootstrap_on_truncation=false"
+    assert overestimation(ended, -100 * (1 - 0.99**50)) == pytest.approx(0, abs=1e-5)
 
 
 def test_evaluation_explores_at_its_own_epsilon():

@@ -1,11 +1,19 @@
 """Compiled environments against Gymnasium, and Gymnasium's own through the loop."""
 
+import re
+
 import gymnasium
 import numpy as np
 import pytest
-from support import config_of, trained
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import ks_2samp
+from support import command, config_of, trained
 from toys import SameStarts
 
+import replay_study
+from replay_study import UsageError
+from replay_study.messages.errors import ContractError
 from replay_study.training.environments import make_environment
 from replay_study.training.randomness import Random
 
@@ -56,6 +64,124 @@ def test_acrobot_wraps_and_limits_as_gymnasium_does():
         np.testing.assert_allclose(ours.state, theirs.state, atol=1e-9, rtol=0)
 
 
+def wrapped(name):
+    config = config_of(f"env={name} env.wrappers=gymnasium:Wrapper")
+    return make_environment(config, Random(0, "episodes")).env
+
+
+WORDS = {
+    "kinematics_integrator": "semi-implicit euler",
+    "book_or_nips": "nips",
+    "AVAIL_TORQUE": [-2.0, 0.25, 1.5],
+    "goal_velocity": 0.02,
+    "torque_noise_max": 0.0,  # Its draws are our own.
+}
+NOT_PHYSICS = re.compile("screen_|SCREEN_|isopen|actions_num|LINK_LENGTH_2")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_physics_are_gymnasiums_attributes(name):
+    ours, theirs = wrapped(name).unwrapped, gymnasium.make(NAMES[name]).unwrapped
+    values = {key: getattr(theirs, key) for key in set(dir(theirs)) - set(dir(gymnasium.Env))}
+    plain = {key for key, value in values.items() if isinstance(value, int | float | str | list)}
+    assert set(ours.physics) == {k for k in plain if k[0] != "_" and not NOT_PHYSICS.match(k)}
+    for key in ours.physics:
+        np.testing.assert_array_equal(getattr(ours, key), values[key])
+
+
+@pytest.mark.parametrize("name", NAMES)
+@given(st.data())
+def test_any_physics_set_through_unwrapped_act_as_in_gymnasium(name, data):
+    ours, theirs = wrapped(name), gymnasium.make(NAMES[name]).unwrapped
+    changed = data.draw(st.sets(st.sampled_from(list(ours.unwrapped.physics)), min_size=1))
+    rng = np.random.default_rng(data.draw(st.integers(0, 999)))
+    for key in sorted(changed):
+        value = WORDS[key] if key in WORDS else getattr(theirs, key) * rng.uniform(0.6, 1.4)
+        for env in (ours.unwrapped, theirs):
+            setattr(env, key, value)
+    if "masscart" in changed:
+        ours.unwrapped.total_mass = theirs.total_mass = theirs.masscart + theirs.masspole
+    observation, _ = ours.reset()
+    theirs.reset()
+    theirs.state, tolerance = ours.unwrapped.state, 1e-9 if name == "acrobot" else 0
+    for _ in range(200):
+        ours.unwrapped.state = theirs.state
+        action = pumping_action(name, observation, rng)
+        (observation, *outcome), (_, *expected) = ours.step(action), theirs.step(action)
+        np.testing.assert_allclose(ours.unwrapped.state, theirs.state, atol=tolerance, rtol=0)
+        assert outcome == expected
+        if outcome[1]:
+            break
+
+
+def test_state_can_be_kept_and_edited_in_place_as_in_gymnasium():
+    env = wrapped("mountain_car")
+    env.reset()
+    before = env.unwrapped.state
+    before[0] = 0.49
+    before[1] = 0.07
+    assert env.step(2)[2]
+    assert before.tolist() == [0.49, 0.07]
+
+
+def test_acrobots_noise_is_gymnasiums_and_moves_no_start():
+    ours, theirs, quiet = wrapped("acrobot"), gymnasium.make("Acrobot-v1"), wrapped("acrobot")
+    spins = []
+    for env in (ours, theirs):
+        env.unwrapped.torque_noise_max = 0.5
+        env.reset(seed=0)
+        spins.append([])
+        for _ in range(2000):
+            env.unwrapped.state = np.zeros(4)
+            spins[-1].append(env.unwrapped.step(1)[0][5])
+    assert ks_2samp(*spins).pvalue > 0.001
+    quiet.reset()
+    np.testing.assert_array_equal(ours.reset()[0], quiet.reset()[0])
+
+
+def test_kwargs_give_what_gymnasiums_constructor_would_derive(tmp_path):
+    grid = ["env=cart_pole", "steps=1500", "workers=1", "log.evaluate_every=1500"]
+    command(tmp_path, *grid, "env.kwargs={},{length:2,masscart:3}", "study=s")
+    runs = replay_study.load("multirun/s").runs.dropna(subset="env.kwargs.length")
+    attributes = "{length:2,masscart:3,total_mass:3.1,polemass_length:0.2}"
+    by_hand = f"env.wrappers=[{{name:wrappers:with_physics,kwargs:{attributes}}}]"
+    expected, plain = (trained(" ".join([*grid, extra])).outcome() for extra in (by_hand, ""))
+    assert list(runs["performance"]) == [expected.performance] != [plain.performance]
+
+    env = wrapped("cart_pole env.kwargs={x_threshold:1,total_mass:7}")
+    assert (env.observation_space.high[0], env.unwrapped.total_mass) == (2, 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "message"),
+    [
+        ("acrobot", "gravity:1", "gravity would have no effect; it takes dt, LINK_LENGTH_1, "),
+        ("acrobot", "LINK_LENGTH_2:2", "LINK_LENGTH_2 would have no effect"),
+        ("acrobot", "book_or_nips:film", "book_or_nips='film': should be 'book' or 'nips'"),
+        ("cart_pole", "lenght:2", "lenght would have no effect"),
+        ("cart_pole", "length:0", "length=0: should be greater than 0"),
+        ("cart_pole", "masscart:2,total_mass:1.1", "masscart acts only through total_mass"),
+        ("mountain_car", "force:[1]", "force=[1]: should be a valid number"),
+        ("mountain_car", "force:true", "force=True: should be a number"),
+    ],
+)
+def test_physics_that_cannot_act_are_refused(name, attributes, message):
+    wrapper = f"{{name:wrappers:with_physics,kwargs:{{{attributes}}}}}"
+    for setting in (f"env.kwargs={{{attributes}}}", f"env.wrappers=[{wrapper}]"):
+        with pytest.raises(UsageError, match=re.escape(message)):
+            config_of(f"env={name} {setting}")
+
+
+def test_a_reset_with_options_is_refused():
+    with pytest.raises(ContractError, match=r"set unwrapped\.state"):
+        wrapped("cart_pole").reset(options={"low": -0.2})
+
+
+def test_physics_that_blow_up_fail_the_run_and_do_not_hang_it():
+    with pytest.raises((ContractError, UsageError), match="the observation has nan"):
+        trained("env=acrobot env.kwargs.dt=1e30 steps=50")
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_starts_are_spread_as_in_gymnasium(name):
     ours, theirs = compiled_environment(name), gymnasium.make(NAMES[name])
@@ -70,8 +196,8 @@ def test_starts_are_spread_as_in_gymnasium(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_run_through_gymnasium_equals_the_compiled_one(name):
     shared = "steps=3000 env.max_episode_steps=300"
-    wrapped = f"env=gymnasium env.id=toys:SameStarts-v0 env.kwargs.name={NAMES[name]}"
-    ours, theirs = trained(f"env={name} {shared}"), trained(f"{wrapped} {shared}")
+    stepped = f"env=gymnasium env.id=toys:SameStarts-v0 env.kwargs.name={NAMES[name]}"
+    ours, theirs = trained(f"env={name} {shared}"), trained(f"{stepped} {shared}")
     np.testing.assert_equal(ours.outcome().series, theirs.outcome().series)
     # Gymnasium takes the sines of Acrobot's first observation in float32, and we in float64.
     tolerance = 1e-4 if name == "acrobot" else 0

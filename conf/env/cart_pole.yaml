@@ -1,2 +1,3 @@
 name: cart_pole
+kwargs: {} # physics, by the names of Gymnasium's attributes
 max_episode_steps: 500

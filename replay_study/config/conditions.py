@@ -38,11 +38,6 @@ CONDITIONS = {
     "steps": _unset("episodes"),
     "seed": _unset("seeds"),
     "env.id": _chosen("env.name", "gymnasium"),
-    "env.kwargs": Condition(
-        "env.name",
-        lambda name: name == "gymnasium" or str(name).startswith("minatar_"),
-        "with env=gymnasium or a MinAtar game",
-    ),
     **{
         f"agent.{name}": _unset("agent.network")
         for name in ("conv", "hidden", "activation", "norm", "dueling")

@@ -40,7 +40,8 @@ def _widths(value: Any) -> Any:
 _NUMBER = BeforeValidator(_number)
 Count = Annotated[int, Field(ge=1, le=10**12), _NUMBER]
 Whole = Annotated[int, Field(ge=0, le=10**12), _NUMBER]
-Positive = Annotated[float, Field(gt=0), _NUMBER]
+Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
 Share = Annotated[float, Field(ge=0, le=1), _NUMBER]
 Decay = Annotated[float, Field(ge=0, lt=1), _NUMBER]
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
@@ -86,7 +87,7 @@ Convolutions = Annotated[
     tuple[tuple[_Size, _Size], ...], Field(max_length=64), BeforeValidator(_layers)
 ]
 Range = Annotated[tuple[_Return, _Return], BeforeValidator(_range)]
-NotNegative = Annotated[float, Field(ge=0), _NUMBER]
+NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
 
 
 def key(description: str, **options: Any) -> Any:
@@ -141,7 +142,10 @@ class EnvConfig(Section):
         "`mountain_car`, `cart_pole`, `acrobot`, `minatar_<game>` or `gymnasium`"
     )
     id: Text | None = key("A Gymnasium id, or `module:Name-v0` for your own", default=None)
-    kwargs: Keywords = key("Passed to `gymnasium.make`, or to a MinAtar game", default={})
+    kwargs: Keywords = key(
+        "A compiled environment's physics, or passed to `gymnasium.make` or a MinAtar game",
+        default={},
+    )
     wrappers: NamedList = key("Gymnasium wrappers as `module:Name`, innermost first", default=())
     max_episode_steps: Count | None = key("Where episodes are cut; null is the registered limit")
     bounds: Annotated[Range, AfterValidator(_ascending)] | None = key(
@@ -149,9 +153,13 @@ class EnvConfig(Section):
     )
 
     @property
+    def is_compiled(self) -> bool:
+        return not (self.id or self.name.startswith("minatar_"))
+
+    @property
     def uses_gymnasium(self) -> bool:
-        """Then it is stepped in Python."""
-        return bool(self.id or self.wrappers or self.name.startswith("minatar_"))
+        """Whether it is stepped in Python."""
+        return bool(self.wrappers) or not self.is_compiled
 
 
 class EpsilonConfig(Section):

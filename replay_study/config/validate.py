@@ -1,5 +1,6 @@
 """Turn a composed tree into typed configs, or into a short error that names the key."""
 
+import re
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -87,6 +88,7 @@ def _validate(model: type[Config], tree: Tree) -> Config:
     except ValidationError as failure:
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         key = ".".join(part for part in error["loc"] if isinstance(part, str))
+        key = re.sub(r"(kwargs\.[^.]+).*", r"\1", key)  # pydantic goes on with the value's type.
         if error["type"] == "extra_forbidden":
             raise UsageError(_unknown_key(key, error["input"])) from None
         if error["type"] == "missing":

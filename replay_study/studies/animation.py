@@ -3,6 +3,7 @@
 from contextlib import closing
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 import torch
 from matplotlib import colormaps
@@ -14,14 +15,15 @@ from replay_study.config.validate import replace
 from replay_study.messages.errors import UsageError
 from replay_study.store.study import Study
 from replay_study.training.blueprint import Blueprint
-from replay_study.training.environments import make_environment
+from replay_study.training.environments import Environment, make_environment
+from replay_study.training.environments.gymnasium import Adapter, Env
 from replay_study.training.environments.minatar import Game
+from replay_study.training.environments.monitor import make_monitor
+from replay_study.training.environments.wrapped import Wrapped
 from replay_study.training.randomness import Random
 
 MOST_FRAMES = 500
 _SIDE = 400
-_DRAWN_BY = {"mountain_car": "MountainCar-v0", "cart_pole": "CartPole-v1", "acrobot": "Acrobot-v1"}
-"""The compiled environments have Gymnasium's dynamics, and no pictures of their own."""
 
 
 class Episode(NamedTuple):
@@ -35,42 +37,59 @@ def play(study: Study, run_id: str) -> Episode:
     """A long episode is shown at several times its speed."""
     settings, network = study.config(run_id), study.network(run_id)
     random = Random(settings.pop("seed"), "animation")
-    config = _with_pictures(RunConfig.model_validate(settings))
+    config = RunConfig.model_validate(settings)
+    if config.env.id:
+        config = replace(config, "env.kwargs", {**config.env.kwargs, "render_mode": "rgb_array"})
+    cap = config.env.max_episode_steps or 0
     try:
-        env: Any = make_environment(config, random)
+        env = make_environment(config, random)
         with closing(env), torch.no_grad():
+            camera = _camera(env)
             shape = Blueprint(config, env, Random(0, "weights")).shape
-            env.reset()
-            frames, total, stride = [_picture(env)], 0.0, 1
-            for step in range(1, (config.env.max_episode_steps or 0) + 1):
+            monitor = make_monitor(config, env)
+            monitor.reset()
+            frames, stride = [_picture(camera)], 1
+            for step in range(1, cap + 1):
                 values = network(torch.tensor(env.observation).float().reshape(1, *shape))
-                total += env.step(int(values.argmax()))
+                reward = env.step(int(values.argmax()))
                 if step % stride == 0:
-                    frames.append(_picture(env))
+                    frames.append(_picture(camera))
                 if len(frames) > MOST_FRAMES:
                     frames, stride = frames[::2], 2 * stride
-                if env.terminated or env.truncated:
+                is_last = env.terminated or env.truncated or step == cap
+                if monitor.count(reward, is_last, step == cap):
                     break
-            rate = env.env.metadata.get("render_fps") or 10
     except Exception as error:
         raise UsageError(f"--animation: {config.env.id or config.env.name}: {error}") from error
-    return Episode(frames, total, max(round(1000 / rate), 20))
+    rate = camera.metadata.get("render_fps") or 10
+    return Episode(frames, monitor.score, max(round(1000 / rate), 20))
 
 
-def _with_pictures(config: RunConfig) -> RunConfig:
-    if twin := _DRAWN_BY.get(config.env.name):
-        config = replace(replace(config, "env.name", "gymnasium"), "env.id", twin)
-    if config.env.name.startswith("minatar_"):
-        return config
-    if not config.env.id:
-        raise UsageError(f"--animation: env={config.env.name} has no pictures")
-    return replace(config, "env.kwargs", {**config.env.kwargs, "render_mode": "rgb_array"})
+class _Twin(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Gymnasium's own environment, which draws the physics and the state of a compiled one."""
+
+    def __init__(self, compiled: Environment) -> None:
+        if compiled.gymnasium_id is None:
+            raise ValueError("it has no pictures")
+        super().__init__(gymnasium.make(compiled.gymnasium_id, render_mode="rgb_array").unwrapped)
+        self._compiled = compiled
+
+    def render(self) -> Any:
+        for name in (*self._compiled.physics, "state"):
+            setattr(self.env, name, getattr(self._compiled, name))
+        return self.env.render()
 
 
-def _picture(env: Any) -> Image.Image:
-    inner = env.env.unwrapped
+def _camera(env: Environment) -> Env:
+    if isinstance(env, Wrapped):
+        return _Twin(env.inner)
+    return env.env if isinstance(env, Adapter) else _Twin(env)
+
+
+def _picture(camera: Env) -> Image.Image:
+    inner = camera.unwrapped
     pixels = (
-        _painted(inner.game.state()) if isinstance(inner, Game) else np.asarray(env.env.render())
+        _painted(inner.game.state()) if isinstance(inner, Game) else np.asarray(camera.render())
     )
     if pixels.ndim != 3:
         raise ValueError("it draws nothing with render_mode=rgb_array")

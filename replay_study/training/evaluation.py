@@ -4,8 +4,9 @@ import math
 
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.jit import Struct, compiled
-from replay_study.training.environments import Environment, checked_reset, checked_step
+from replay_study.training.environments import Environment, checked_step
 from replay_study.training.environments.lifetime import Understudy
+from replay_study.training.environments.monitor import Monitor, make_monitor
 from replay_study.training.exploration import Greedy
 from replay_study.training.objectives import Objective
 from replay_study.training.randomness import Random
@@ -13,11 +14,13 @@ from replay_study.training.randomness import Random
 
 class Evaluation(Struct):
     env: Environment
+    monitor: Monitor
     greedy: Greedy
     random: Random
     epsilon: float
     gamma: float
     episode_cap: int
+    bootstraps_on_truncation: bool
     total_return: float
     total_excess: float
 
@@ -26,10 +29,12 @@ class Evaluation(Struct):
         self._episodes = log.evaluation_episodes or 1
         super().__init__(
             env=self._understudy.env,
+            monitor=make_monitor(config, self._understudy.env),
             greedy=Greedy(objective, self._understudy.env),
             epsilon=log.evaluation_epsilon,
             gamma=config.agent.gamma,
             episode_cap=config.env.max_episode_steps,
+            bootstraps_on_truncation=config.agent.bootstrap_on_truncation,
         )
 
     def read(self, trained_on: Environment, diverged: bool) -> dict[str, float]:
@@ -47,18 +52,34 @@ class Evaluation(Struct):
 
     @compiled
     def play(self) -> None:
-        checked_reset(self.env)
-        total, discount = 0.0, 1.0
-        for step in range(self.episode_cap):
+        """Add an episode's score, and its first Q value less the return that Q estimates."""
+        env, monitor = self.env, self.monitor
+        monitor.reset()
+        discount = 1.0
+        for length in range(1, self.episode_cap + 1):
             action = self.greedy.action()
-            if step == 0:
+            if length == 1:
                 self.total_excess += self.greedy.query.values[action]
             if self.random.uniform() < self.epsilon:
-                action = self.random.below(self.env.actions)
-            reward = checked_step(self.env, action)
-            total += reward
+                action = self.random.below(env.actions)
+            reward = checked_step(env, action)
             self.total_excess -= discount * reward
             discount *= self.gamma
-            if self.env.terminated or self.env.truncated:
+
+            is_cut = length == self.episode_cap
+            is_last = env.terminated or env.truncated or is_cut
+            if is_last:
+                if self.bootstraps_on_truncation and not env.terminated:
+                    self.subtract_the_rest(discount)
+                discount = 0.0  # A wrapper may go on to another life.
+            if monitor.count(reward, is_last, is_cut):
                 break
-        self.total_return += total
+        self.subtract_the_rest(discount)  # A wrapper may hide the end from the agent.
+        self.total_return += monitor.score
+
+    @compiled
+    def subtract_the_rest(self, discount: float) -> None:
+        """Where play stops and the return goes on, the last state's value stands for the rest."""
+        if discount > 0:
+            best = self.greedy.action()
+            self.total_excess -= discount * self.greedy.query.values[best]

@@ -5,7 +5,8 @@ import numpy as np
 from replay_study.config.schema import RunConfig
 from replay_study.jit import Doubles, Longs, Struct, compiled
 from replay_study.training.agent import Agent
-from replay_study.training.environments import Environment, checked_reset, checked_step
+from replay_study.training.environments import Environment, checked_step
+from replay_study.training.environments.monitor import Monitor, make_monitor
 
 LOG_SIZE = 1024
 
@@ -14,6 +15,7 @@ class Loop(Struct):
     """Runs until the budget is spent and the episode in progress has ended."""
 
     env: Environment
+    monitor: Monitor
     agent: Agent
     budget: int
     counts_episodes: bool
@@ -23,7 +25,6 @@ class Loop(Struct):
     step: int
     episodes: int
     length: int
-    total_reward: float
     finished: bool
 
     logged: int
@@ -33,6 +34,7 @@ class Loop(Struct):
     def __init__(self, config: RunConfig, env: Environment, agent: Agent) -> None:
         super().__init__(
             env=env,
+            monitor=make_monitor(config, env),
             agent=agent,
             budget=config.episodes or config.steps,
             counts_episodes=config.episodes is not None,
@@ -45,11 +47,11 @@ class Loop(Struct):
     @compiled
     def advance(self, until: int) -> None:
         """Play up to step `until`, or less if the run finishes or the episode log fills."""
-        env, agent = self.env, self.agent
+        env, monitor, agent = self.env, self.monitor, self.agent
         self.logged = 0
         while self.step < until and self.logged < LOG_SIZE and not self.finished:
-            if self.length == 0:
-                checked_reset(env)
+            if monitor.needs_reset:
+                monitor.reset()
             progress = self.progress()
             self.step += 1
             self.length += 1
@@ -57,21 +59,21 @@ class Loop(Struct):
             action = agent.act(self.step)
             agent.buffer.begin(env.raw_observation, action)
             reward = checked_step(env, action)
-            is_last = env.terminated or env.truncated or self.length == self.episode_cap
+            is_cut = self.length == self.episode_cap
+            is_last = env.terminated or env.truncated or is_cut
             is_terminal = env.terminated or (is_last and not self.bootstraps_on_truncation)
             agent.buffer.complete(reward, env.raw_observation, is_terminal, is_last)
             agent.learn(self.step, progress)
 
-            self.total_reward += reward
-            if is_last:
+            if monitor.count(reward, is_last, is_cut):
                 self.end_episode()
 
     @compiled
     def end_episode(self) -> None:
-        self.lengths[self.logged], self.returns[self.logged] = self.length, self.total_reward
+        self.lengths[self.logged], self.returns[self.logged] = self.length, self.monitor.score
         self.logged += 1
         self.episodes += 1
-        self.length, self.total_reward = 0, 0.0
+        self.length = 0
         self.agent.end_episode(self.step, self.episodes)
         self.finished = self.progress() == 1.0
 

@@ -16,6 +16,9 @@ FEATURES = {
     "engine": Feature(1, lambda config: True),
     "decay of torch's optimizers": Feature(2, lambda config: config.optimizer.name == "torch"),
     "seeds and noise of modules": Feature(2, lambda config: bool(config.agent.network)),
+    "wrappers": Feature(2, lambda config: bool(config.env.wrappers)),
+    # An environment's own factory may stack frames.
+    "stacked frames": Feature(2, lambda config: bool(config.agent.conv and config.env.id)),
 }
 """A feature is listed when it first changes, with the version 2."""
 

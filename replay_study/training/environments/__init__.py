@@ -1,7 +1,8 @@
 """The contract of an environment, and how a config's is made."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,10 +13,13 @@ from replay_study.jit.arrays import as_floats
 from replay_study.messages.errors import ContractError
 from replay_study.messages.wording import glimpse
 from replay_study.training.choices import find_class
+from replay_study.training.environments.physics import apply_kwargs
 from replay_study.training.randomness import Random
 
 OBSERVATION_DTYPES = (np.dtype(np.float32), np.dtype(np.uint8), np.dtype(bool))
 _LARGEST = float(np.finfo(np.float32).max)
+
+Physics = Mapping[str, Any]
 
 
 class Environment(Struct):
@@ -34,6 +38,10 @@ class Environment(Struct):
     registered_limit: int | None = None
     observation_bounds: tuple[ArrayLike, ArrayLike] | None = None
     """The lowest and highest values, for wrappers that ask."""
+    physics: ClassVar[Physics] = {}
+    """The attributes that `env.kwargs` and wrappers may set, each with the type of its values."""
+    gymnasium_id: str | None = None
+    """Gymnasium's environment with the same `physics` and `state`, which can draw it."""
 
     def __init__(
         self,
@@ -67,6 +75,12 @@ class Environment(Struct):
     def step(self, action: int) -> float:
         """Set `terminated` and `truncated`, and return the reward."""
         raise NotImplementedError
+
+    def derive_physics(self) -> None:
+        """Compute what follows from `env.kwargs`, such as `observation_bounds`."""
+
+    def refuse_idle_physics(self) -> None:
+        """Raise if an attribute has been set that the others keep from acting."""
 
     def snapshot(self) -> Any:
         """Its state, which can be pickled, and restored to any that the same config made."""
@@ -144,6 +158,8 @@ def make_environment(config: RunConfig, random: Random) -> Environment:
         )
     environment: Environment = maker(config, random)
     environment.refuse_unset_fields()
+    if config.env.is_compiled and config.env.kwargs:
+        apply_kwargs(environment, config.env.kwargs)
     if config.env.wrappers:
         from replay_study.training.environments.gymnasium import Adapter
         from replay_study.training.environments.wrapped import Wrapped

@@ -7,11 +7,13 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from replay_study.config.schema import RunConfig
+from replay_study.config.schema import EnvConfig, RunConfig
 from replay_study.messages.errors import ContractError
 from replay_study.messages.wording import glimpse
 from replay_study.training.environments import Environment
+from replay_study.training.environments.frames import as_stack, count_time_axes, image_shape
 from replay_study.training.environments.observations import layout, make_writer
+from replay_study.training.environments.own_reward import NEW_TASK_ADVICE, Tally, as_number
 from replay_study.training.environments.snapshots import load_layers, save_layers
 from replay_study.training.randomness import Random
 from replay_study.usercode.sources import import_object
@@ -23,12 +25,8 @@ class Adapter(Environment):
     """Puts `env.wrappers` on a Gymnasium environment, and shows it to the loop."""
 
     def __init__(self, config: RunConfig, random: Random, env: Env) -> None:
-        if config.env.wrappers and env.spec is None and config.env.max_episode_steps:
-            env = gymnasium.wrappers.TimeLimit(env, config.env.max_episode_steps)  # As `make` does.
-        for wrapper in config.env.wrappers:
-            env = import_object(wrapper.name)(env, **copy.deepcopy(wrapper.kwargs))
-            if not isinstance(env, gymnasium.Env):
-                raise ContractError(f"{wrapper.name} gives {glimpse(env)}, not an environment")
+        if config.env.wrappers:
+            env = _wrapped(env, config.env)
         self.env, self.layers = env, _layers(env)
         _seed_stragglers(self.layers, random.counter % 2**31)
 
@@ -36,12 +34,15 @@ class Adapter(Environment):
         if not isinstance(moves, spaces.Discrete):
             raise ContractError(f"DQN needs Discrete actions, not {moves}")
         shape, dtype = layout(space)
-        super().__init__(random, shape, int(moves.n), dtype)
+        time_axes = count_time_axes(self.layers) if config.agent.conv else 0
+        stored_shape = image_shape(shape, time_axes) if time_axes else shape
+        super().__init__(random, stored_shape, int(moves.n), dtype)
         self._first_action = int(moves.start)
-        self._write = make_writer(space, self.observation)
+        shown = as_stack(self.observation, shape, time_axes) if time_axes else self.observation
+        self._write = make_writer(space, shown)
 
     def reset(self) -> None:
-        answer = self.env.reset(seed=self._episode_seed())
+        answer = self.env.reset(seed=self.episode_seed())
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
             raise ContractError(f"reset returns {glimpse(answer)}, not (observation, info)")
         self._write(answer[0])
@@ -59,10 +60,7 @@ class Adapter(Environment):
                 "not (observation, reward, terminated, truncated, info)"
             ) from None
         self._write(seen)
-        try:
-            return float(reward.item() if type(reward) is np.ndarray else reward)
-        except (TypeError, ValueError):
-            raise ContractError(f"the reward is {glimpse(reward)}, not a number") from None
+        return as_number(reward)
 
     def snapshot(self) -> Any:
         """What cannot be pickled is left out, so only a reset is sure to follow on from it."""
@@ -83,7 +81,7 @@ class Adapter(Environment):
     def close(self) -> None:
         self.env.close()
 
-    def _episode_seed(self) -> int:
+    def episode_seed(self) -> int:
         """One for each, so that an episode's start does not depend on what earlier ones drew."""
         return self.random.below(2**31)
 
@@ -96,6 +94,22 @@ class Gymnasium(Adapter):
         )
         self.registered_limit = env.spec.max_episode_steps if env.spec else None
         super().__init__(config, random, env)
+
+
+def _wrapped(env: Env, config: EnvConfig) -> Env:
+    if env.spec is None and config.max_episode_steps:
+        env = gymnasium.wrappers.TimeLimit(env, config.max_episode_steps)  # As `make` does.
+    env = tally = Tally(env)
+    for wrapper in config.wrappers:
+        env = import_object(wrapper.name)(env, **copy.deepcopy(wrapper.kwargs))
+        if not isinstance(env, gymnasium.Env):
+            raise ContractError(f"{wrapper.name} gives {glimpse(env)}, not an environment")
+        if tally not in _layers(env):
+            raise ContractError(
+                f"{wrapper.name} should give a gymnasium.Wrapper of the environment that it is "
+                f"given; {NEW_TASK_ADVICE}"
+            )
+    return env
 
 
 def _layers(env: Env) -> list[Env]:

@@ -1,30 +1,46 @@
 """Gymnasium's MountainCar-v0, to the bit."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
-from replay_study.config.schema import RunConfig
-from replay_study.jit import Floats, compiled
-from replay_study.training.environments import Environment
+from replay_study.config.schema import Positive, Real, RunConfig
+from replay_study.jit import Doubles, Floats, compiled
+from replay_study.training.environments import Environment, Physics
 from replay_study.training.randomness import Random
-
-LEFT_WALL, RIGHT_WALL, GOAL = -1.2, 0.6, 0.5
-TOP_SPEED, ENGINE, GRAVITY = 0.07, 0.001, 0.0025
 
 
 class MountainCar(Environment):
     """Push left, coast or push right, at -1 a step, until the car is over the right hill."""
 
-    position: float
-    velocity: float
+    min_position: float = -1.2
+    max_position: float = 0.6
+    max_speed: float = 0.07
+    goal_position: float = 0.5
+    goal_velocity: float = 0.0
+    force: float = 0.001
+    gravity: float = 0.0025
+
+    state: Doubles
+    """The position and the velocity."""
     seen: Floats
     registered_limit = 200
-    observation_bounds = (LEFT_WALL, -TOP_SPEED), (RIGHT_WALL, TOP_SPEED)
+    gymnasium_id = "MountainCar-v0"
+    physics: ClassVar[Physics] = {
+        "min_position": Real,
+        "max_position": Real,
+        "max_speed": Positive,
+        "goal_position": Real,
+        "goal_velocity": Real,
+        "force": Real,
+        "gravity": Real,
+    }
 
     def __init__(self, _config: RunConfig, random: Random) -> None:
-        super().__init__(random, shape=(2,), actions=3)
+        super().__init__(random, shape=(2,), actions=3, state=np.zeros(2))
         self.seen = self.observation.view(np.float32)
+        self.derive_physics()
 
     @compiled
     def reset(self) -> None:
@@ -32,16 +48,21 @@ class MountainCar(Environment):
 
     @compiled
     def step(self, action: int) -> float:
-        push = (action - 1) * ENGINE - math.cos(3 * self.position) * GRAVITY
-        velocity = min(max(self.velocity + push, -TOP_SPEED), TOP_SPEED)
-        position = min(max(self.position + velocity, LEFT_WALL), RIGHT_WALL)
-        if position == LEFT_WALL and velocity < 0:
+        position, velocity = self.state[0], self.state[1]
+        velocity += (action - 1) * self.force - math.cos(3 * position) * self.gravity
+        velocity = min(max(velocity, -self.max_speed), self.max_speed)
+        position = min(max(position + velocity, self.min_position), self.max_position)
+        if position == self.min_position and velocity < 0:
             velocity = 0.0
         self.place(position, velocity)
-        self.terminated = position >= GOAL and velocity >= 0
+        self.terminated = position >= self.goal_position and velocity >= self.goal_velocity
         return -1.0
 
     @compiled
     def place(self, position: float, velocity: float) -> None:
-        self.position = self.seen[0] = position
-        self.velocity = self.seen[1] = velocity
+        self.state[0] = self.seen[0] = position
+        self.state[1] = self.seen[1] = velocity
+
+    def derive_physics(self) -> None:
+        lowest = self.min_position, -self.max_speed
+        self.observation_bounds = lowest, (self.max_position, self.max_speed)
