@@ -56,7 +56,8 @@ def make(**arguments):
     "bonus.py": """
 import gymnasium
 def added(env):
-    return gymnasium.wrappers.TransformReward(env, lambda reward: 10 * reward + #)
+    env.env = gymnasium.wrappers.TransformReward(env.env, lambda reward: 10 * reward + #)
+    return env
 """,
 }
 SHOP = (
@@ -202,7 +203,7 @@ KEEPERS = {
 
 @pytest.mark.parametrize("kind", KEEPERS)
 def test_a_run_inherits_nothing_from_the_one_before_it(kind):
-    wrap = "def wrap(env):\n    return scaled(env, prize())"
+    wrap = "def wrap(env):\n    env.env = scaled(env.env, prize())\n    return env"
     write(
         "keeper.py",
         f"import functools, random\nfrom careless import scaled\n{KEEPERS[kind]}\n{wrap}",
@@ -236,7 +237,8 @@ class Paid(toys.Chain):
         return 0, self.rule(PAY), True, False, {}
 
 def doubled(env):
-    return gymnasium.wrappers.TransformReward(env, lambda reward: 2 * reward)
+    env.env = gymnasium.wrappers.TransformReward(env.env, lambda reward: 2 * reward)
+    return env
 
 arguments = {"rule": lambda pay: pay + 1, "tags": {"a", "b", "c", "d"}}
 gymnasium.register("Inner-v0", Paid, kwargs=arguments)
