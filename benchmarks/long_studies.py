@@ -21,8 +21,10 @@ from replay_study.execution.checkpoints import Checkpoint
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import make_plan
 from replay_study.planning.timing import measure
-from replay_study.store.checkpoints import Checkpoints, checkpoint_path
+from replay_study.store.checkpoints import Checkpoints, checkpoints_of
 from replay_study.training.train import Training
+from replay_study.usercode.code import Running
+from replay_study.usercode.recording import Recorder
 
 MINATAR = "env=minatar_breakout agent.conv=[[16,3]] agent.hidden=[128] tau=0.25"
 SAVED = {
@@ -59,12 +61,12 @@ def time_checkpoint(overrides: str) -> dict[str, Any]:
         training.advance(training.agent.start + 100)
         for _ in range(3):
             checkpoint = Checkpoint(Checkpoints(Path(folder), 0), run, "")
-            checkpoint.discard()
-            checkpoint.restore(training, module_state=lambda: None)
+            checkpoint.restore(training, Running(Recorder((), ())))
             started = time.perf_counter()
             checkpoint.save_if_due(training)
             timings.append(time.perf_counter() - started)
-        size = checkpoint_path(Path(folder), run.id).stat().st_size
+            size = checkpoints_of(Path(folder), run.id)[0].stat().st_size
+            checkpoint.discard()
     seconds, period = statistics.median(timings), backlog.plan.command.checkpoint_seconds
     return {"MB": size / 1e6, "seconds": seconds, "% of the time": 100 * seconds / period}
 

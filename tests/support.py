@@ -48,7 +48,9 @@ def training_of(overrides, seed=0):
 
 
 def trained(overrides, seed=0):
-    with training_of(overrides, seed) as training:
+    plan = plan_of(overrides)
+    cell = plan.entries[0].cell
+    with cell.code.running(), Training(cell.config, seed, plan.command.log) as training:
         training.advance(10**12)
     return training
 

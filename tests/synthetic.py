@@ -13,7 +13,7 @@ from replay_study.planning.plan import make_plan
 from replay_study.store.planned import record_plan
 from replay_study.store.study import open_study
 from replay_study.store.writer import Writer, open_for_writing
-from replay_study.training.records import Outcome, Planned, Result, Run
+from replay_study.training.records import Outcome, Result, Run
 
 EPISODES = 20
 
@@ -38,8 +38,7 @@ def planted(
     plan = _plan_with(preset, overrides) if preset else plan_of(overrides)
     rng = np.random.default_rng(stream)
     with open_for_writing(plan.path, plan.base, overrides.split(), print, rounds=rounds):
-        planned = [Planned(cell(e.cell), e.seeds, e.arm, e.environment) for e in plan.entries]
-        record_plan(plan.path, planned)
+        record_plan(plan.path, [each._replace(cell=cell(each.cell)) for each in plan.planned()])
         writer = Writer(plan.path / "runs")
         for entry in plan.entries:
             config = flatten(entry.cell.config.model_dump(mode="json"))

@@ -186,7 +186,7 @@ def test_environments_and_numerics_are_never_pooled(monkeypatch):
     monkeypatch.setitem(FEATURES, "engine", FEATURES["engine"]._replace(version=2))
     parts = designs(planted(overrides))
     assert [design.name for design in parts] == [
-        f"{env}, numerics {version}" for version in (2, 1) for env in ("acrobot", "cart_pole")
+        env + age for age in ("", ", earlier code") for env in ("acrobot", "cart_pole")
     ]
     assert {design.scores.shape for design in parts} == {(2, 5)}
 

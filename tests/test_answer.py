@@ -131,11 +131,16 @@ def test_different_tasks_are_never_ranked(overrides, names):
     assert "never ranked against each other" in prose(study)
 
 
-def revised(revision):
-    """As if the user's code behind each configuration that has any had this content."""
-    return lambda cell: (
-        cell._replace(id=cell.id[:-1] + revision, source=revision) if cell.source else cell
-    )
+def revised(module, revision):
+    """As if the user's module had this content, in each configuration that uses it."""
+
+    def revise(cell):
+        if (name := f"module {module}") not in cell.inputs:
+            return cell
+        inputs = cell.inputs | {name: revision}
+        return cell._replace(id=cell.id[:-1] + revision, source=revision, inputs=inputs)
+
+    return revise
 
 
 def test_the_baseline_meets_the_newest_revision_of_a_rule():
@@ -144,7 +149,7 @@ def test_the_baseline_meets_the_newest_revision_of_a_rule():
         study = planted(
             overrides,
             lambda config, noise, gain=gain: gain * (config["replay"] != "uniform") + noise,
-            cell=revised(revision),
+            cell=revised("examples.recent", revision),
         )
     assert [(design.name, len(design.ids)) for design in designs(study)] == [
         ("mountain_car", 2),
@@ -159,11 +164,11 @@ def test_the_baseline_meets_the_newest_revision_of_a_rule():
 
 def test_an_edited_environment_outdates_every_rule():
     chain = "env=gymnasium env.id=toys:Chain-v0 seeds=2 study=s"
-    planted(chain, cell=revised("a"))
-    planted(f"{chain} replay.name=examples.recent:Recent replay.kwargs.window=9", cell=revised("c"))
-    newest, earlier = designs(planted(chain, cell=revised("b")))
+    rules = "replay.name=uniform,examples.recent:Recent replay.kwargs.window=9"
+    planted(f"{chain} {rules}", cell=revised("toys", "a"))
+    newest, earlier = designs(planted(chain, cell=revised("toys", "b")))
     assert set(newest.study.runs["source"]) == {"b"}
-    assert set(earlier.study.runs["source"]) == {"a", "c"}
+    assert list(earlier.study.runs["source"]) == ["a"] * 4
 
 
 def test_arms_and_environments_name_everything():

@@ -23,7 +23,7 @@ from support import (
 import replay_study
 from replay_study.execution import attempt, checkpoints
 from replay_study.planning.backlog import Backlog
-from replay_study.store.checkpoints import Checkpoints, checkpoint_path, checkpointed_runs
+from replay_study.store.checkpoints import Checkpoints, checkpointed_runs, checkpoints_of
 from replay_study.training import train
 
 STUDY = Path("multirun/s")
@@ -114,7 +114,8 @@ def events_of(overrides):
 
 def stop_half_way(overrides):
     with events_of(overrides) as events:
-        return checkpoint_path(STUDY, next(e for e in events if e.share > 0.5).run.id)
+        run = next(event for event in events if event.share > 0.5).run
+    return next(iter(checkpoints_of(STUDY, run.id)), None)
 
 
 def finish(overrides):
@@ -152,14 +153,14 @@ def test_an_environment_that_cannot_be_saved_means_a_new_start(eager, capsys, en
     if "Lunar" in env:
         pytest.importorskip("Box2D")
     overrides = f"env=gymnasium env.id={env} steps=400"
-    assert not stop_half_way(overrides).exists()
+    assert not stop_half_way(overrides)
     assert finish(overrides) < 0.1
     assert capsys.readouterr().err.count("cannot be saved") == 1
 
 
 def test_state_in_a_users_class_means_a_new_start(eager, capsys):
     overrides = f"{COIN} env.wrappers=[careless:Shared] steps=400"
-    assert not stop_half_way(overrides).exists()
+    assert not stop_half_way(overrides)
     assert "keeps state in a global, a class or a cache" in capsys.readouterr().err
 
 
@@ -178,3 +179,23 @@ def test_a_command_clears_the_checkpoints_that_no_run_awaits(eager):
     stop_half_way(SHORT)
     replay_study.run(f"{SHORT} study=s")
     assert checkpointed_runs(STUDY) == []
+
+
+@pytest.mark.parametrize("change", ["comment", "variable", "log"])
+def test_a_change_that_is_undone_leaves_the_checkpoint(eager, monkeypatch, tmp_path, change):
+    source = "import os\ndef wrap(env):\n    os.getenv('MOOD')\n    return env\n"
+    Path("moody.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    overrides = f"{SHORT} env.wrappers=[moody:wrap] study=s"
+    stop_half_way(overrides)
+    with monkeypatch.context() as patch:
+        if change == "log":
+            stop_half_way(f"{overrides} log.diagnostics_every=500")
+        elif change == "variable":
+            patch.setenv("MOOD", "low")
+            replay_study.run(overrides)
+        else:
+            Path("moody.py").write_text(f"{source}# A comment.")
+            replay_study.run(overrides)
+    Path("moody.py").write_text(source)
+    assert finish(overrides) > 0.5

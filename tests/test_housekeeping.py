@@ -15,6 +15,7 @@ from support import ROOT, assert_same_results, command, fill, small_disk
 from synthetic import planted
 
 import replay_study
+from replay_study.store import transfer
 from replay_study.store.shards import list_shards
 from replay_study.studies.__main__ import main
 
@@ -102,8 +103,57 @@ def test_two_results_under_one_id_are_reported(studies):
     planted("seeds=3 study=b", lambda *_: 2.0)
     printed = studies("merge a b", status=1)
     assert "Two different results under 2 ids" in printed
-    assert printed.splitlines()[-1].split() == [ours.runs["run_id"][1], "1.0", "2.0"]
-    assert list(load("a").runs["performance"]) == [1, 1, 2]
+    assert [ours.runs["run_id"][1], "1.0", "2.0"] in map(str.split, printed.splitlines())
+    for _ in range(2):
+        assert load("a").runs.groupby("age")["performance"].agg(list).tolist() == [
+            [1, 1, 2],
+            [2, 2],
+        ]
+        studies("merge a b", status=1)
+    assert set(ours.runs["run_id"]) == set(load("a").select({"performance": 1}).runs["run_id"])
+
+
+@pytest.mark.parametrize("how", ["merge", "run"])
+def test_a_coarser_log_never_replaces_a_finer_one(studies, original, how):
+    replay_study.run(f"{GRID} log.diagnostics_every=1500 study={'s' if how == 'run' else 'b'}")
+    if how == "merge":
+        studies("merge s b")
+    pd.testing.assert_frame_equal(load().diagnostics, original.diagnostics)
+
+
+def test_logs_that_cannot_be_joined_are_both_kept(studies, original):
+    other = replay_study.run(f"{GRID} log.diagnostics_every=700 study=b")
+    assert "Other logs of 6 runs cannot be joined" in studies("merge s b")
+    pd.testing.assert_frame_equal(load().diagnostics, original.diagnostics)
+    asked = replay_study.run(f"{GRID} log.diagnostics_every=700 study=s")
+    pd.testing.assert_frame_equal(asked.diagnostics, other.diagnostics)
+    assert asked.saved_networks == original.saved_networks
+    merged, displaced = map(replay_study.load, sorted(Path("multirun/s/replaced").iterdir()))
+    pd.testing.assert_frame_equal(merged.diagnostics, other.diagnostics)
+    pd.testing.assert_frame_equal(displaced.diagnostics, original.diagnostics)
+
+
+def test_a_result_that_differs_when_a_run_is_redone_replaces_nothing(capsys):
+    prize = "env=gymnasium env.id=careless:Prize-v0 steps=20 study=p"
+    first = replay_study.run(prize).runs[["run_id", "performance"]].to_numpy().tolist()
+    study = replay_study.run(f"{prize} log.save_network=true")
+    assert "1 run gave another result than is stored" in capsys.readouterr().err
+    assert study.select({"age": 1}).runs[["run_id", "performance"]].to_numpy().tolist() == first
+    assert set(study.select({"age": 0}).runs["run_id"]) == study.saved_networks != set()
+    assert len(replay_study.run(f"{prize} log.save_network=true").runs) == 2
+
+
+def test_drop_chooses_its_runs_after_the_command_that_it_waited_for(studies, monkeypatch):
+    planted("seeds=2 study=f", status=lambda *_: "failed")
+    holding = transfer.holding
+
+    def after_a_retry(*arguments):
+        planted("seeds=2 study=f")
+        return holding(*arguments)
+
+    monkeypatch.setattr(transfer, "holding", after_a_retry)
+    assert "no run matches" in studies("drop f status=failed", status=2)
+    assert list(load("f").runs["status"]) == ["completed"] * 2
 
 
 def all_results():

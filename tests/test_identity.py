@@ -1,7 +1,6 @@
 """An id covers all of a user's that can change a result, and a run is what its id says."""
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import pytest
 from support import ENVIRONMENT, command, plan_of, start, wait_until
 
 import replay_study
-from replay_study import UsageError
 from replay_study.execution.attempt import attempt
 from replay_study.planning.backlog import Backlog
 from replay_study.training.records import Result
@@ -42,7 +40,7 @@ class Till(gymnasium.Env):
         from . import late
         computed = importlib.import_module("pl" + "ugin")
         files = (int(open(name).read()) for name in (self.prices, "tax.txt"))
-        digits = self.tip, DIGIT, AT_IMPORT, late.DIGIT, computed.DIGIT, *files
+        digits = self.tip, DIGIT, AT_IMPORT, late.DIGIT, computed.DIGIT, *files, self.bonus
         return 0, int("".join(map(str, digits))), True, False, {}
 
 def make(**arguments):
@@ -54,9 +52,8 @@ def make(**arguments):
     "prices.txt": "#",
     "tax.txt": "#",
     "bonus.py": """
-import gymnasium
 def added(env):
-    env.env = gymnasium.wrappers.TransformReward(env.env, lambda reward: 10 * reward + #)
+    env.unwrapped.bonus = #
     return env
 """,
 }
@@ -94,6 +91,10 @@ def id_of(overrides):
     return entry.cell.id
 
 
+def stored_id_of(overrides):
+    return results(plan_of(overrides))[-1].config_id
+
+
 @pytest.mark.parametrize("name", PROJECT)
 def test_an_edit_makes_a_new_run_and_undoing_it_brings_the_old_id_back(name):
     (before,) = results(plan_of(SHOP))
@@ -101,21 +102,21 @@ def test_an_edit_makes_a_new_run_and_undoing_it_brings_the_old_id_back(name):
     (after,) = results(plan_of(SHOP))
     assert before.outcome.performance == FIRST
     assert after.outcome.performance == FIRST + 10 ** (7 - [*PROJECT].index(name))
-    assert after.run.id != before.run.id
+    assert after.config_id != before.config_id
     set_digit(name, 1)
-    assert id_of(SHOP) == before.run.cell.id
+    assert stored_id_of(SHOP) == before.config_id
 
 
 def test_an_id_is_the_same_in_any_process_folder_and_company(tmp_path):
-    alone = id_of(SHOP)
+    alone = stored_id_of(SHOP)
     company = f"{SHOP} agent.hidden=[4],[32,32] log.evaluate_every=2"
-    assert plan_of(company).entries[1].cell.id == alone
+    assert stored_id_of(company) == alone
     for name in PROJECT:
         text = Path(name).read_text()
         write(f"moved/{name}", text.replace("\n", "\r\n") if name.endswith(".py") else text)
     script = (
-        "import shop, works.factory, works.late, plugin, support\n"
-        f"print(support.plan_of({SHOP!r}).entries[0].cell.id)"
+        "import shop, works.factory, works.late, plugin, test_identity\n"
+        f"print(test_identity.stored_id_of({SHOP!r}))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd="moved", env=ENVIRONMENT)
     assert printed.decode().strip() == alone
@@ -128,7 +129,7 @@ def sweep_with_an_edit(moment, edit):
     def count(frame, _event, _argument):
         nonlocal calls
         file = frame.f_code.co_filename
-        if file.startswith(here) or file.endswith(("code.py", "gathering.py", "data.py")):
+        if file.startswith(here) or file.endswith(("code.py", "gathering.py", "inputs.py")):
             calls += 1
             if calls == moment:
                 edit()
@@ -145,17 +146,18 @@ def sweep_with_an_edit(moment, edit):
 def test_no_id_holds_two_results_whenever_a_file_is_edited():
     rng, found, tally = random.Random(0), defaultdict(set), Counter()
     _, planning, calls = sweep_with_an_edit(None, None)
-    for _ in range(40):
-        name, is_early = rng.choice([*PROJECT]), rng.random() < 0.5
+    for name in [*PROJECT] * 5:
+        is_early = rng.random() < 0.5
         moment = rng.choice([rng.randint(1, 200), rng.randint(1, planning)])
         moment = moment if is_early else rng.randint(planning, calls)
         disturbed, *_ = sweep_with_an_edit(moment, lambda name=name: set_digit(name, 2))
-        for run, outcome in (*disturbed, *results(plan_of(SHOP))):
+        for result in (*disturbed, *results(plan_of(SHOP))):
+            outcome = result.outcome
             tally[outcome.status] += 1
             if outcome.status == "failed":
                 assert f"{name} has changed" in outcome.error.replace("\\", "/")
             else:
-                found[run.cell.id].add(outcome.performance)
+                found[result.config_id].add(outcome.performance)
         set_digit(name, 1)
     assert sorted(map(len, found.values())) == [1] * (1 + len(PROJECT))
     assert tally["failed"] < tally["completed"] / 3
@@ -181,18 +183,6 @@ def test_a_module_that_was_imported_before_its_edit_runs_as_it_is_now(monkeypatc
     assert sys.modules["bonus"] is bonus
 
 
-def test_a_value_that_the_caller_sets_in_a_module_is_not_ignored(monkeypatch):
-    write("knob.py", "BY = 2\nfrom careless import scaled\nwrap = lambda env: scaled(env, BY)")
-    os.utime("knob.py", (0, 0))
-    import knob
-
-    monkeypatch.setitem(sys.modules, "knob", sys.modules.pop("knob"))
-    id_of(overrides := "env=cart_pole env.wrappers=[knob:wrap]")
-    knob.BY = 3
-    with pytest.raises(UsageError, match=r"has set knob\.BY to 3, but runs use knob\.py as"):
-        id_of(overrides)
-
-
 KEEPERS = {
     "cache": "@functools.cache\ndef prize():\n    return random.random()",
     "global": "SEEN = {}\ndef prize():\n    return SEEN.setdefault(0, random.random())",
@@ -203,25 +193,22 @@ KEEPERS = {
 
 @pytest.mark.parametrize("kind", KEEPERS)
 def test_a_run_inherits_nothing_from_the_one_before_it(kind):
-    wrap = "def wrap(env):\n    env.env = scaled(env.env, prize())\n    return env"
-    write(
-        "keeper.py",
-        f"import functools, random\nfrom careless import scaled\n{KEEPERS[kind]}\n{wrap}",
-    )
-    overrides = "env.wrappers=[keeper:wrap] steps=1 env.max_episode_steps=1"
+    wrap = "def wrap(env):\n    env.unwrapped.prize = prize()\n    return env"
+    write("keeper.py", f"import functools, random\n{KEEPERS[kind]}\n{wrap}")
+    overrides = "env=gymnasium env.id=careless:Prize-v0 env.wrappers=[keeper:wrap] steps=1"
     forth, back = ([results(plan_of(f"{overrides} seed={s}")) for s in o] for o in ("01", "10"))
     first, second = (result.outcome.performance for (result,) in forth)
     assert first != second
     assert [result.outcome.performance for (result,) in back] == [second, first]
 
 
-def test_a_module_that_keeps_nothing_is_run_once_for_all_seeds(capsys):
+def test_a_module_that_keeps_nothing_is_not_run_again_for_each_seed(capsys):
     write("quiet.py", "print('run')\nfrom toys import *\nfrom careless import Walk, Distinct")
     own = "env.name=quiet:Walk replay.name=quiet:Distinct"
     plan = plan_of(f"{own} steps=1100 env.max_episode_steps=10 seeds=3")
-    capsys.readouterr()
+    assert "run" in capsys.readouterr().out
     assert [result.outcome.status for result in results(plan)] == ["completed"] * 3
-    assert capsys.readouterr().out == "run\n"
+    assert capsys.readouterr().out == ""
 
 
 SCRIPT = """
@@ -237,7 +224,8 @@ class Paid(toys.Chain):
         return 0, self.rule(PAY), True, False, {}
 
 def doubled(env):
-    env.env = gymnasium.wrappers.TransformReward(env.env, lambda reward: 2 * reward)
+    rule = env.unwrapped.rule
+    env.unwrapped.rule = lambda pay: 2 * rule(pay)
     return env
 
 arguments = {"rule": lambda pay: pay + 1, "tags": {"a", "b", "c", "d"}}
@@ -292,7 +280,7 @@ def test_a_file_that_a_run_writes_is_no_part_of_its_id(kwargs):
     write("logger.py", LOGGER)
     overrides = f"env=cart_pole steps=400 env.wrappers=[{{name:logger:logged,kwargs:{kwargs}}}]"
     (result,) = results(plan_of(overrides))
-    assert (result.outcome.status, result.run.cell.id) == ("completed", id_of(overrides))
+    assert (result.outcome.status, result.config_id) == ("completed", stored_id_of(overrides))
 
 
 PARTS = {
@@ -318,9 +306,18 @@ def test_each_kind_of_part_is_in_the_id_and_travels_with_its_runs(setting):
 def test_a_metric_is_no_part_of_an_id_and_its_edit_redoes_the_run():
     plain = "env=cart_pole steps=4 study=s"
     logged = f"{plain} log.diagnostics_every=4 log.metrics=[gauge:level]"
-    for digit, offset in ((1, 0), (2, 0), (2, 5)):
-        write("offset.txt", str(offset))
-        write("gauge.py", f"level = lambda probe: {digit} + int(open('offset.txt').read())")
+    for digit in (1, 2):
+        write("gauge.py", f"level = lambda probe: {digit}")
         study = replay_study.run(logged)
         assert list(study.runs["config_id"]) == [id_of(plain)]
-        assert list(study.diagnostics["level"]) == [digit + offset]
+        assert list(study.diagnostics["level"]) == [digit]
+    (replaced,) = Path("multirun/s/replaced").iterdir()
+    assert list(replay_study.load(replaced).diagnostics["level"]) == [1]
+
+
+def test_a_file_that_a_metric_reads_is_an_input():
+    write("gauge.py", "level = lambda probe: int(open('offset.txt').read())")
+    for offset in (0, 5):
+        write("offset.txt", str(offset))
+        study = replay_study.run("steps=4 log.diagnostics_every=4 log.metrics=[gauge:level]")
+        assert list(study.select({"age": 0}).diagnostics["level"]) == [offset]

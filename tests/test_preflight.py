@@ -6,7 +6,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from support import plan_of, trained
+from support import command, plan_of, trained
 
 import replay_study
 from replay_study import UsageError
@@ -24,7 +24,7 @@ STOCK = [
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        (f"{COIN} env.kwargs.observation=none", r"at step 1, the observation None .* its space"),
+        (f"{COIN} env.kwargs.observation=none", r"at step 0, the observation None .* its space"),
         (f"{COIN} env.kwargs.observation=long env.kwargs.at=150", r"at step 150, .* shape \(3,\)"),
         (f"{COIN} env.kwargs.reward='inf'", "at step 1, the reward is inf"),
         (f"{COIN} env.kwargs.toss=dice", r"careless.py, line \d+: KeyError: 'dice'"),
@@ -75,6 +75,20 @@ def test_a_sound_part_raises_no_alarm(overrides):
         if word in overrides:
             pytest.importorskip(package)
     assert plan_of(f"{overrides} log.evaluate_every=100").entries[0].cell.repeatable
+
+
+def test_the_trial_has_the_runs_own_sizes():
+    Path("sizes.py").write_text(
+        "def check(probe):\n"
+        "    assert probe.network[:2](probe.observations).shape == (128, 300)\n"
+        "    return 0\n"
+        "def loss(batch):\n"
+        "    assert len(batch.q) == 700\n"
+        "    return batch.q[:, 0]\n"
+    )
+    own = "log.metrics=[sizes:check] log.diagnostics_every=1000 agent.loss=sizes:loss dry_run=true"
+    sizes = "agent.hidden=[300] replay.batch_size=700"
+    assert "1 to run" in command(Path.cwd(), *f"{own} {sizes}".split())
 
 
 def test_the_stock_games_are_all_tried():

@@ -135,6 +135,26 @@ def test_the_study_of_format_2_opens_whole():
     assert "experiment=labelled" in study.commands[0].arguments
 
 
+def test_a_study_of_format_2_shows_the_code_that_was_last_asked_for():
+    """Two levels were run, run again after an edit, and asked for once more after its undoing."""
+    study = replay_study.load(ROOT / "tests/studies/format_2_edited")
+    by_age = study.runs.groupby("age")["performance"].agg(list).tolist()
+    assert by_age == [[11, 11, 21, 21], [12, 12, 22, 22]]
+    assert study.missing.empty
+    shutil.copytree(study.path, "multirun/s")
+    extended = replay_study.run("env=gymnasium env.id=toys:Chain-v0 steps=10 study=s")
+    assert extended.runs.groupby("age").size().tolist() == [1, 4, 4]
+
+
+def test_the_study_of_format_3_opens_whole():
+    study = replay_study.load(ROOT / "tests/studies/format_3")
+    by_age = study.runs.groupby("age")["performance"].agg(list).tolist()
+    assert by_age == [[211, 211, 221, 221], [111, 111, 121, 121]]
+    assert [*json.loads(study.runs["inputs"][0])] == ["module pay", "file 0.txt", "variable TIP"]
+    assert set(study.runs["env.bounds"]) == {(0, 300)}
+    assert (len(study.episodes), len(study.diagnostics), len(study.missing)) == (80, 16, 0)
+
+
 def test_a_newer_format_is_refused_and_left_alone():
     shutil.copytree(ROOT / "tests/studies/format_1", "multirun/s")
     manifest = Path("multirun/s/study.json")

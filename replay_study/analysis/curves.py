@@ -39,7 +39,10 @@ class Logs:
         self.design = design
         self.window = design.options.smooth or (1 if design.unit == "step" else EPISODE_WINDOW)
         logs = design.study_of(rows).logs("episode_length", "episode_return")
-        self._episodes = {run_id: [array.copy() for array in arrays] for run_id, arrays in logs}
+        places = design.places()
+        self._episodes = {
+            places[run]: [array.copy() for array in arrays] for run, arrays in logs if run in places
+        }
 
     @property
     def smoothing(self) -> str:
@@ -47,8 +50,8 @@ class Logs:
 
     def runs(self, row: int) -> list[list[Array]]:
         """The lengths and returns of each run with a score."""
-        seeds = self.design.seeds[~np.isnan(self.design.scores[row])]
-        return [self._episodes[f"{self.design.ids[row]}-{seed}"] for seed in seeds]
+        columns = np.flatnonzero(~np.isnan(self.design.scores[row])).tolist()
+        return [self._episodes[row, column] for column in columns]
 
     def curves(self, row: int) -> Curves:
         runs, scores, budget = self.runs(row), self.design.scores[row], self.design.budget

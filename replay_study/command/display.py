@@ -15,7 +15,7 @@ from replay_study.messages.wording import count, number
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.plan import Plan
 from replay_study.planning.schedule import finish_time
-from replay_study.store.index import read_index
+from replay_study.store.ages import current_runs
 from replay_study.store.labels import LABELS, telling_columns
 from replay_study.training.records import Run
 
@@ -91,7 +91,7 @@ class Scores:
         for run in redone:
             seeds[run.cell.id].remove(run.seed)
         names = ["config_id", "seed", "status", "performance"]
-        stored = read_index(plan.path, names).runs
+        stored = current_runs(plan.path, names)
         columns = (stored[name].to_numpy().tolist() for name in names)
         for cell, seed, status, score in zip(*columns, strict=True):
             if seed in seeds.get(cell, ()):

@@ -23,7 +23,11 @@ def rounds_of(plan: Plan) -> Iterator[Plan]:
         yield replace(plan, entries=[entry._replace(seeds=range(seeds)) for entry in entries])
         # Not the study's other runs, so that a command that is repeated decides as it did before.
         looked_at.update(f"{entry.cell.id}-{seed}" for entry in entries for seed in range(seeds))
-        still_open = open_configs(open_study(plan.path).select({"run_id": looked_at}))
+        study = open_study(plan.path).select({"age": 0})
+        runs = study.runs.set_index("run_id")
+        is_asked = (runs["planned_id"] + "-" + runs["seed"].astype(str)).isin(looked_at)
+        undecided = open_configs(study.select({"run_id": runs.index[is_asked]}))
+        still_open = set(runs["planned_id"][runs["config_id"].isin(undecided)])
         if not (entries := [entry for entry in entries if entry.cell.id in still_open]):
             say(f"No comparison is open after {seeds} seeds.")
             return

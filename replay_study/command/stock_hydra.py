@@ -21,7 +21,7 @@ from replay_study.messages.console import say
 from replay_study.messages.errors import UsageError
 from replay_study.planning.naming import study_path
 from replay_study.planning.plan import base_tree, make_plan
-from replay_study.store.index import read_index
+from replay_study.store.ages import current_runs
 from replay_study.store.writer import open_for_writing
 
 _HONOURED = (
@@ -113,6 +113,6 @@ class _Job:
         if run_job(plan, self.is_launched):
             raise UsageError("a run failed; see study.runs.error. The same command retries.")
         (entry,) = plan.entries
-        runs = read_index(plan.path, ["performance"]).runs
+        runs = current_runs(plan.path)
         scores = dict(zip(runs["run_id"].to_pylist(), runs["performance"].to_pylist(), strict=True))
         return statistics.fmean(scores[f"{entry.cell.id}-{seed}"] for seed in entry.seeds)

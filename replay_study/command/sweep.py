@@ -3,6 +3,8 @@
 import math
 from contextlib import closing
 
+import numpy as np
+
 from replay_study.command.display import Grid, describe, duration, summarise
 from replay_study.command.drawing import Drawing
 from replay_study.command.progress import LiveView
@@ -15,12 +17,21 @@ from replay_study.messages.wording import count
 from replay_study.planning.backlog import Backlog
 from replay_study.planning.machine import count_workers, processor_time_limit, refuse_beyond_ulimits
 from replay_study.planning.plan import Plan
+from replay_study.store.ages import COLUMNS, Ages, as_planned, current_runs
 from replay_study.store.checkpoints import checkpointed_runs, discard_checkpoints
-from replay_study.store.index import read_index
+from replay_study.store.index import logs_of, read_index
 from replay_study.store.manifest import read_manifest
-from replay_study.store.planned import NO_PLAN, read_plan, record_plan
+from replay_study.store.planned import (
+    NO_PLAN,
+    StoredPlan,
+    hashes,
+    plan_after,
+    read_plan,
+    record_plan,
+)
 from replay_study.store.writer import Writer, open_for_writing
-from replay_study.training.records import Planned, Result
+from replay_study.training.records import Result
+from replay_study.usercode.inputs import Inputs, agree
 
 _TIMING_SECONDS = 5.0, 30.0
 """The most that is spent on timing: for the live view, and where more depends on it."""
@@ -46,9 +57,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
             for part in rounds_of(plan):
                 backlog = _find_backlog(part)
                 workers = _count_workers(backlog)
-                planned = (Planned(e.cell, e.seeds, e.arm, e.environment) for e in part.entries)
-                record_plan(plan.path, planned)
-                _discard_spent_checkpoints(backlog)
+                _discard_spent_checkpoints(backlog, record_plan(plan.path, part.planned()))
                 say(describe(backlog, grid if part is plan else Grid(part), workers))
                 view = _work_through(backlog, grid, workers, drawing)
                 failed += view.failed
@@ -56,6 +65,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
                     return failed
                 if failed:  # A later round would be chosen without them.
                     break
+                _refuse_other_inputs(backlog)
         print(summarise(plan, grid))
         if not (drawing.finish() or failed):
             raise UsageError("draw=true: the runs are stored, but their report was not drawn")
@@ -67,16 +77,20 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
 def run_job(plan: Plan, is_launched: bool) -> int:
     """One of a Hydra plugin's jobs, in a study that the command holds. Returns its failures."""
     backlog = _find_backlog(plan)
+    record_plan(plan.path, plan.planned())
     workers = (plan.command.workers or 1) if is_launched else _count_workers(backlog)
     return _work_through(backlog, Grid(plan), workers, None).failed
 
 
 def _find_backlog(plan: Plan) -> Backlog:
     read_manifest(plan.path)  # Refuses a format that is too new.
-    index = read_index(plan.path, ["log"])
+    index = read_index(plan.path, COLUMNS)
     for path in index.damaged:
         say(f"{path} is damaged, and its runs count as missing.")
-    backlog = Backlog(plan, index.outputs())
+    stored = index.runs
+    if len(stored):
+        stored = as_planned(stored, plan_after(plan.path, plan.planned()))
+    backlog = Backlog(plan, logs_of(stored))
     command = plan.command
     is_needed = command.dry_run or command.executor.name != "local"
     is_needed |= processor_time_limit() < math.inf
@@ -87,13 +101,35 @@ def _find_backlog(plan: Plan) -> Backlog:
     return backlog
 
 
-def _discard_spent_checkpoints(backlog: Backlog) -> None:
-    """Those of stored runs, which a kill may have left, and of code that has since been edited."""
+def _discard_spent_checkpoints(backlog: Backlog, plan: StoredPlan) -> None:
+    """Those that a kill left of runs that are stored. Other code's stay, since edits are undone."""
     study = backlog.plan.path
     if checkpointed_runs(study):
-        planned = {run for run, _, _ in (read_plan(study) or NO_PLAN).runs()}
-        awaited = (planned - read_index(study, ["log"]).outputs().keys()) | {r.id for r in backlog}
-        discard_checkpoints(study, lambda run: run not in awaited)
+        stored = {run for run, _, _ in plan.runs({e.cell.id for e in backlog.plan.entries})}
+        stored &= logs_of(current_runs(study)).keys() - {run.id for run in backlog}
+
+        def is_spent(run: str, inputs: Inputs) -> bool:
+            asked = plan.rows[run.partition("-")[0]]["inputs"] if run in stored else None
+            return run in stored and agree(inputs, hashes(asked))
+
+        discard_checkpoints(study, is_spent)
+
+
+def _refuse_other_inputs(backlog: Backlog) -> None:
+    """Runs may have read another file or variable than their command did, or than each other."""
+    if not any(cell.code.may_read for cell in backlog.cells.values()):
+        return
+    runs = read_index(backlog.plan.path, COLUMNS).runs
+    found = Ages(runs, read_plan(backlog.plan.path) or NO_PLAN)
+    if strays := {run for run, _, _ in found.missing()} & {run.id for run in backlog}:
+        rows = np.flatnonzero(found.planned_ids() == min(strays))
+        latest = max(rows, key=lambda row: runs["stored_at"][row].value)
+        name = found.differences(hashes(runs["inputs"][latest].as_py()))[0]
+        raise UsageError(
+            f"the {name} was not the same for all runs: it changed during the sweep, or differs "
+            f"where they were trained. {count(len(strays), 'run')} are kept apart; "
+            "the same command makes them again"
+        )
 
 
 def _has_runs_unseen_after_a_tenth(backlog: Backlog) -> bool:

@@ -28,6 +28,7 @@ class Block(NamedTuple):
     is_interpolated: bool
     arm: str | None = None
     environment: str | None = None
+    definitions: tuple[tuple[str, str], ...] = ()
 
     @property
     def size(self) -> int:
@@ -53,7 +54,9 @@ def blocks(composer: Composer, axes: list[Axis], with_preset: bool = True) -> It
             _refuse_bad_axes(part.axes)
             for chosen in _each_choice(part.axes):
                 block = _block(compose(composer, chosen), chosen)
-                yield block._replace(arm=part.arm, environment=part.environment)
+                yield block._replace(
+                    arm=part.arm, environment=part.environment, definitions=part.definitions
+                )
 
 
 def base_block(composer: Composer, axes: list[Axis]) -> Block:

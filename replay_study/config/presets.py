@@ -26,6 +26,8 @@ class Part(NamedTuple):
     axes: list[Axis]
     arm: str | None = None
     environment: str | None = None
+    definitions: tuple[tuple[str, str], ...] = ()
+    """Each label, such as `arm huber`, with what it sets."""
 
 
 def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[Part]:
@@ -39,7 +41,13 @@ def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[P
         naming = [axis for axis in task if axis.key in ("env", "env.name", "env.id")]
         _refuse_relabelling("environments", environment, naming, [*treatment, *sweep, *given])
         _refuse_relabelling("arms", arm, treatment, given)
-        yield Part(_layered(task, treatment, sweep, given), arm, environment)
+        labels = ("arm", arm, treatment), ("environment", environment, task)
+        definitions = tuple((f"{k} {name}", _definition(axes)) for k, name, axes in labels if name)
+        yield Part(_layered(task, treatment, sweep, given), arm, environment, definitions)
+
+
+def _definition(axes: list[Axis]) -> str:
+    return " ".join(sorted(f"{axis.key}={spell(list(axis.values))}" for axis in axes))
 
 
 def preset_sweeps(composer: Composer, composed: Tree) -> list[list[Axis]]:

@@ -43,8 +43,9 @@ def attempt(
 
 
 def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcome]:
-    with run.cell.code.running() as state, Training(run.cell.config, run.seed, run.log) as training:
-        checkpoint.restore(training, state)
+    cell = run.cell
+    with cell.code.running() as running, Training(cell.config, run.seed, run.log) as training:
+        checkpoint.restore(training, running)
         reported = time.monotonic() - TICK_SECONDS * checkpoint.is_untried
         for share in training.slices():
             checkpoint.save_if_due(training)
@@ -56,7 +57,10 @@ def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcom
                 except GeneratorExit:
                     checkpoint.save_if_due(training, is_stopping=True)
                     raise
-        return training.outcome()
+        outcome = training.outcome()
+        training.close()  # What it writes as it closes is no input either.
+        outcome.inputs = running.recorder.inputs()
+        return outcome
 
 
 def _packages(cell: Cell) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """The runs of a plan that are not stored yet, in an order that finishes whole seeds early."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +8,7 @@ from functools import cache, partial
 from replay_study.planning.cost import footprint
 from replay_study.planning.machine import Needs
 from replay_study.planning.plan import Plan
-from replay_study.training.records import Cell, Run, outputs_text
+from replay_study.training.records import Cell, Run, outputs_text, serves
 
 
 class Backlog:
@@ -76,15 +75,3 @@ class Backlog:
                 pack, filled = [], 0.0
         if pack:
             yield pack
-
-
-def serves(asked: str, stored: str | None) -> bool:
-    """Whether a run with `stored` in its `log` column has the outputs that are asked for."""
-    if stored is None:
-        return False
-    wanted, held = json.loads(asked), json.loads(stored)
-    if any(metric not in held.get("metrics", ()) for metric in wanted.pop("metrics", ())):
-        return False
-    # An evaluation's settings go together: one at ε = 0.01 does not serve for one at 0.
-    together = [key for key in held if key.startswith("evaluat") and "evaluate_every" in wanted]
-    return all(held.get(key) == wanted.get(key) for key in (*wanted, *together))

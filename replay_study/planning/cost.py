@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from replay_study.config.schema import LogConfig, RunConfig
-from replay_study.planning.preflight import Findings
 from replay_study.training.records import Cell
+from replay_study.training.sketch import Sketch
 
 _SECONDS_PER_RUN = 1e-3
 _SECONDS_PER_STEP = {"compiled": 3e-7, "python": 1.5e-5}
@@ -13,6 +13,15 @@ _SECONDS_PER_CALL = {"fused": 1e-7, "torch": 2e-4}
 _SECONDS_PER_SAMPLE = 1e-7
 _FOOTPRINTS = {"fused": 190e6, "torch": 600e6, "cuda": 4e9}
 _BYTES_PER_EPISODE, _BYTES_PER_RUN, _BYTES_PER_READING = 4, 60, 36
+
+
+class Sizes(NamedTuple):
+    """What building a config's environment and network shows."""
+
+    observation_bytes: int
+    actions: int
+    episode_cap: int
+    network: Sketch
 
 
 class Cost(NamedTuple):
@@ -37,7 +46,7 @@ def footprint(cell: Cell, log: LogConfig) -> float:
     return _FOOTPRINTS["torch" if has_torch else "fused"]
 
 
-def estimate(config: RunConfig, log: LogConfig, found: Findings) -> Cost:
+def estimate(config: RunConfig, log: LogConfig, found: Sizes) -> Cost:
     """Episodes are taken to be half as long as their cap for time, and a tenth for disk."""
     replay, cap = config.replay, found.episode_cap
     weights, outputs = found.network.parameters, found.actions * (config.agent.atoms or 1)

@@ -1,5 +1,6 @@
 """Validate every run of a command, and lay out the work."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,11 @@ from replay_study.config.schema import Section
 from replay_study.config.validate import validate_command, validate_run
 from replay_study.messages.errors import UsageError
 from replay_study.planning.cost import Cost, estimate
-from replay_study.planning.identity import config_id
 from replay_study.planning.machine import memory_limit
 from replay_study.planning.naming import study_path
 from replay_study.planning.preflight import Preflight
-from replay_study.training.records import Cell
+from replay_study.training.records import Cell, Planned, outputs_text
+from replay_study.usercode.inputs import Inputs, digest
 
 MAX_RUN_MEMORY = 256 * 2**30
 
@@ -33,6 +34,8 @@ class Entry(NamedTuple):
     environment: str | None = None
     torch_reason: str | None = None
     """Why a user's module is not on the fused learner."""
+    read: Inputs = {}  # noqa: RUF012
+    """By its trial."""
 
 
 @dataclass
@@ -45,10 +48,20 @@ class Plan:
     metric_sources: tuple[str, ...]
     needs_workers: bool
     """This process may hold other code than was hashed, so it must not train."""
+    definitions: Inputs
+    """A hash of the overrides behind each label, such as `arm huber`."""
 
     @property
     def runs(self) -> int:
         return sum(len(entry.seeds) for entry in self.entries)
+
+    def planned(self) -> list[Planned]:
+        """As the store records it."""
+        outputs = outputs_text(self.command.log, self.metric_sources)
+        return [
+            Planned(e.cell, e.seeds, e.arm, e.environment, self.definitions, e.read, outputs)
+            for e in self.entries
+        ]
 
 
 def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) -> Plan:
@@ -72,14 +85,12 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
                 _shared_command([command, validate_command(used)])
             config = validate_run(used)
             found = preflight.check(config)
-            config = found.settle(config)
-            identity = config_id(config, found.source), config, found.source
-            cell = Cell(*identity, found.code, found.packages, found.repeatable)
-            cost = estimate(config, command.log, found)
+            cell = found.cell(config)
+            cost = estimate(cell.config, command.log, found.sizes)
             if cost.memory > most_memory:
                 raise UsageError(_too_large(tree, cost, most_memory))
-            reason = found.network.reason if config.agent.network else None
-            entry = Entry(cell, block_seeds, cost, block.arm, block.environment, reason)
+            reason = found.sizes.network.reason if config.agent.network else None
+            entry = Entry(cell, block_seeds, cost, block.arm, block.environment, reason, found.read)
             entries[cell.id] = _joined(entries[cell.id], entry) if cell.id in entries else entry
     usage.refuse_ignored()
     if command.rounds and len(entries) == 1:
@@ -87,12 +98,22 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
     path = study_path(command, composer, axes)
     base = base_tree(composer, axes)
     sources, needs_workers = preflight.metric_sources(), preflight.gatherer.needs_workers
-    return Plan(command, path, base, list(entries.values()), sources, needs_workers)
+    return Plan(
+        command, path, base, list(entries.values()), sources, needs_workers, _definitions(grid)
+    )
 
 
 def base_tree(composer: Composer, axes: list[Axis]) -> Tree:
     tree = next(base_block(composer, axes).trees())
     return {key: value for key, value in tree.items() if key not in CommandConfig.model_fields}
+
+
+def _definitions(grid: list[Block]) -> Inputs:
+    found = defaultdict(set)
+    for block in grid:
+        for label, overrides in block.definitions:
+            found[label].add(overrides)
+    return {label: digest(repr(sorted(texts))) for label, texts in found.items()}
 
 
 def _joined(first: Entry, second: Entry) -> Entry:

@@ -1,157 +1,123 @@
-"""Try what a config names, once, so that a fault is found before any run starts."""
+"""Find out what a config needs and names, and try it, so that a fault comes before any run."""
 
-from importlib import import_module
 from typing import NamedTuple
 
-from replay_study.config.schema import LogConfig, Named, RunConfig
+from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
 from replay_study.messages.errors import UsageError
+from replay_study.planning.cost import Sizes, estimate
 from replay_study.planning.hints import hinting
-from replay_study.planning.identity import leads_in, open_settings
-from replay_study.planning.rehearsal import rehearse
-from replay_study.planning.trial import Trial, take_first_step, try_environment
-from replay_study.training.buffer import Buffer
-from replay_study.training.encoding import Encoding
-from replay_study.training.environments import Environment
+from replay_study.planning.identity import config_id, leads_in, open_settings
+from replay_study.planning.machine import memory_limit
+from replay_study.planning.trial import Trial
 from replay_study.training.environments.lifetime import open_environment
-from replay_study.training.replay import make_replay_rule
-from replay_study.training.sketch import Sketch, sketch, sketch_key
+from replay_study.training.records import Cell
+from replay_study.training.series import DIAGNOSTICS
+from replay_study.training.sketch import own_parts, sketch, sketch_key
 from replay_study.usercode.blame import blame
-from replay_study.usercode.code import Code
-from replay_study.usercode.gathering import Gatherer, Leads
+from replay_study.usercode.gathering import Gathered, Gatherer, Leads
+from replay_study.usercode.inputs import Inputs
 from replay_study.usercode.objects import find_spec, spec_parts, texts_in
-from replay_study.usercode.sources import named_modules
-
-_MOST_BUFFER_BYTES = 2**28
+from replay_study.usercode.patches import refuse_patches
 
 
 class Findings(NamedTuple):
-    observation_bytes: int
-    actions: int
-    episode_cap: int
-    network: Sketch
+    sizes: Sizes
+    own: Gathered
+    whole: Gathered
+    """With the log's metrics."""
     repeatable: bool
-    source: str
-    code: Code
-    packages: tuple[str, ...]
+    read: Inputs
+    """By the trial."""
 
-    def settle(self, config: RunConfig) -> RunConfig:
-        return _settled(config, self.episode_cap, self.network)
-
-
-class _Tried(NamedTuple):
-    env: Trial
-    episode_cap: int
-    network: Sketch
-    repeatable: bool
-    leads: Leads
-    """With what came to light."""
+    def cell(self, config: RunConfig) -> Cell:
+        config, own, whole = _settled(config, self.sizes), self.own, self.whole
+        identity = config_id(config, own.source), config, own.source
+        return Cell(*identity, whole.code, whole.packages, self.repeatable, own.inputs)
 
 
 class Preflight:
     def __init__(self, log: LogConfig, is_local: bool) -> None:
-        self._log, self._is_local = log, is_local
+        self._log, self._is_local, self.gatherer = log, is_local, Gatherer()
         self._found: dict[str, Findings] = {}
-        self._trials: dict[str, tuple[Trial, list[str]]] = {}
-        self._behind_metrics = Leads([], [])
-        self.gatherer = Gatherer()
+        self._tried: dict[str, tuple[Leads, bool, Inputs]] = {}
+        taken = {"run_id", "step", *DIAGNOSTICS}
+        for metric in log.metrics:
+            if metric.title in taken:
+                raise UsageError(
+                    f"log.metrics={metric.name}: another column is named {metric.title}"
+                )
+            taken.add(metric.title)
 
     def check(self, config: RunConfig) -> Findings:
         key = repr((open_settings(config), config.env.max_episode_steps, sketch_key(config)))
+        if self._own_parts(config):
+            key += repr((config.replay.batch_size, config.replay.start, config.agent.n_step))
         if key not in self._found:
-            self._found[key] = self._find(config)
+            with blame(self._label(config)), hinting(config.env):
+                self._found[key] = self._find(config, key)
         return self._found[key]
 
     def metric_sources(self) -> tuple[str, ...]:
         """No log changes a run, so a metric's code tells its outputs apart, and not its id."""
-        return tuple(self.gatherer.gather(self._leads_of(m)).digest for m in self._log.metrics)
+        return tuple(self.gatherer.gather(leads_in([(m,)])).source for m in self._log.metrics)
 
-    def _find(self, config: RunConfig) -> Findings:
-        gatherer = self.gatherer
-        tried = self._try(config)
-        if touched := gatherer.changed():  # An output changes again, and an edited input does not.
-            self._trials.clear()
-            tried = self._try(config)
-            gatherer.mark_outputs(touched & gatherer.changed())
-        env, cap, network, repeatable, leads = tried
-        with blame(_label(leads)):
-            own = whole = gatherer.gather(leads)
-            if self._log.metrics:
-                whole = gatherer.gather(leads.joined(self._leads_of(*self._log.metrics)))
-        sizes = env.observations[0].nbytes, env.actions, cap
-        return Findings(*sizes, network, repeatable, own.digest, whole.code, whole.packages)
+    def _find(self, config: RunConfig, key: str) -> Findings:
+        sizes, leads = self._measure(config)
+        config, repeatable, read = _settled(config, sizes), True, Inputs()
+        env, has_own_agent = config.env, bool(self._own_parts(config))
+        is_named = env.id or env.wrappers or ":" in env.name or has_own_agent
+        if is_named and estimate(config, self._log, sizes).memory <= memory_limit():
+            key = key if has_own_agent else repr(open_settings(config))
+            if key not in self._tried:
+                self._tried[key] = self._try(config, leads)
+            leads, repeatable, read = self._tried[key]
+        return Findings(sizes, self.gatherer.gather(leads), self._whole(leads), repeatable, read)
 
-    def _try(self, config: RunConfig) -> _Tried:
-        """What a trial sees becomes part of an id, so no log and no clock has a say in this one."""
+    def _measure(self, config: RunConfig) -> tuple[Sizes, Leads]:
         leads = leads_in(open_settings(config), config.env.id)
-        self.gatherer.watch(leads.arguments)
-        if (key := repr(config.env)) not in self._trials:
-            self._trials[key] = self._try_environment(config)
-        env, registered = self._trials[key]
-        if (cap := config.env.max_episode_steps or env.registered_limit) is None:
-            label = _env_label(config)
-            raise UsageError(f"{label}: its episodes have no limit; set env.max_episode_steps")
-        modules, repeatable = env.modules, env.repeatable
-        with blame(_label(leads)), self.gatherer.trying(leads) as seen:
-            if config.agent.network:
-                from replay_study.planning.network_trial import try_network
+        code = self.gatherer.gather(leads).code
+        with code.running() as running, open_environment(config, 0) as env:
+            if (cap := config.env.max_episode_steps or env.registered_limit) is None:
+                raise UsageError(
+                    f"{_env_label(config)}: its episodes have no limit; set env.max_episode_steps"
+                )
+            sizes = Sizes(env.observation.nbytes, env.actions, cap, sketch(config, env))
+            spec = config.env.id and find_spec(config.env.id)  # A module may have registered it.
+            registered = list(texts_in(spec_parts(spec))) if spec else []
+            seen = Leads([], registered, None, {*env.modules(), *running.modules()})
+        return sizes, leads.joined(seen)
 
-                with blame(f"agent.network={config.agent.network}"):
-                    module = try_network(config.agent, env)
-                modules, repeatable = [*modules, *module.modules], repeatable and module.repeatable
-            with open_environment(config, 0) as opened:
-                network = sketch(config, opened)
-                config = _settled(config, cap, network)
-                _build_replay_rule(config, opened)
-                take_first_step(opened)
-            rehearse(config, LogConfig(), self._is_local)
-        leads = leads.joined(Leads([], registered, None, {*modules, *seen.modules}, seen.files))
-        self._try_metrics(config, leads)
-        return _Tried(env, cap, network, repeatable, leads)
+    def _try(self, config: RunConfig, leads: Leads) -> tuple[Leads, bool, Inputs]:
+        if not self._is_local:  # A cluster may have what this machine lacks.
+            config = replace(config, "device", "cpu")
+        trial = Trial(config, self.gatherer.gather(leads).code)
+        leads = leads.joined(Leads([], [], None, trial.first.modules))
+        code = self._whole(leads).code
+        refuse_patches(code)
+        return leads, *trial.repeat(code, self._log)
 
-    def _try_environment(self, config: RunConfig) -> tuple[Trial, list[str]]:
-        """With the texts in its registration."""
-        leads = leads_in(list(vars(config.env).values()), config.env.id)
-        with blame(_env_label(config)), hinting(config.env), self.gatherer.trying(leads) as seen:
-            self.gatherer.watch(registered := _registered_texts(config.env.id))
-            trial = try_environment(config, bool(self._log.evaluate_every))
-        return trial._replace(modules=[*trial.modules, *seen.modules]), registered
+    def _whole(self, leads: Leads) -> Gathered:
+        metrics = leads_in([self._log.metrics])
+        named = {metric.name.partition(":")[0] for metric in self._log.metrics}
+        return self.gatherer.gather(leads.joined(metrics._replace(modules=named)))
 
-    def _try_metrics(self, config: RunConfig, leads: Leads) -> None:
-        if self._log.metrics:
-            metrics = leads_in([self._log.metrics])
-            self.gatherer.watch(metrics.arguments)
-            with blame(_label(metrics)), self.gatherer.trying(leads.joined(metrics)) as seen:
-                rehearse(config, self._log, self._is_local)
-            found = Leads([], [], None, seen.modules, seen.files - {*leads.files})
-            self._behind_metrics = self._behind_metrics.joined(found)
+    def _own_parts(self, config: RunConfig) -> list[str]:
+        """Beside the environment."""
+        rule = [f"replay.name={config.replay.name}"] if ":" in config.replay.name else []
+        return [*own_parts(config), *rule, *(f"log.metrics={m.name}" for m in self._log.metrics)]
 
-    def _leads_of(self, *metrics: Named) -> Leads:
-        return leads_in([metrics]).joined(self._behind_metrics)
+    def _label(self, config: RunConfig) -> str:
+        env, parts = config.env, self._own_parts(config)
+        is_env_suspect = env.id or env.wrappers or ":" in env.name or not parts
+        return ", ".join([_env_label(config), *parts] if is_env_suspect else parts)
 
 
-def _settled(config: RunConfig, episode_cap: int, network: Sketch) -> RunConfig:
+def _settled(config: RunConfig, sizes: Sizes) -> RunConfig:
     if config.env.max_episode_steps is None:
-        config = replace(config, "env.max_episode_steps", episode_cap)
-    is_settled = config.learner == network.learner
-    return config if is_settled else replace(config, "learner", network.learner)
-
-
-def _build_replay_rule(config: RunConfig, env: Environment) -> None:
-    """With its real capacity, unless that is so large that the plan may yet refuse it."""
-    if ":" in config.replay.name:
-        most = max(_MOST_BUFFER_BYTES // (env.observation.nbytes + 16), 1)
-        config = replace(config, "replay.capacity", min(config.replay.capacity, most))
-        with blame(f"replay.name={config.replay.name}"):
-            make_replay_rule(config, Buffer(config, Encoding(env.observation)), env.random)
-
-
-def _registered_texts(env_id: str | None) -> list[str]:
-    """The entry point and the arguments that a module has registered for this id."""
-    for module in named_modules([env_id or ""]):
-        import_module(module)
-    spec = env_id and find_spec(env_id)
-    return list(texts_in(spec_parts(spec))) if spec else []
+        config = replace(config, "env.max_episode_steps", sizes.episode_cap)
+    is_settled = config.learner == sizes.network.learner
+    return config if is_settled else replace(config, "learner", sizes.network.learner)
 
 
 def _env_label(config: RunConfig) -> str:
@@ -159,8 +125,3 @@ def _env_label(config: RunConfig) -> str:
     label = f"env.id={env.id}" if env.id else f"env={env.name}"
     wrappers = ",".join(wrapper.name for wrapper in env.wrappers)
     return f"{label} env.wrappers=[{wrappers}]" if wrappers else label
-
-
-def _label(leads: Leads) -> str:
-    own = (name for name in leads.names if ":" in name or name == leads.env_id)
-    return ", ".join(own) or "config"

@@ -1,113 +1,108 @@
-"""Play an environment for a moment, to see that it keeps its contract and whether it repeats."""
+"""Build a config's real run, and play a little of it twice, before any run starts."""
 
 import hashlib
+import math
 import sys
 import time
-from contextlib import ExitStack, closing
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from replay_study.config.schema import RunConfig
+from replay_study.config.schema import LogConfig, RunConfig
+from replay_study.config.validate import replace
 from replay_study.messages.errors import ContractError
-from replay_study.training.environments import Environment, NotFiniteError
-from replay_study.training.environments.lifetime import Understudy, open_environment
+from replay_study.training.environments import NotFiniteError
+from replay_study.training.train import Training
+from replay_study.usercode.code import Code
+from replay_study.usercode.inputs import Inputs
 
-STEPS, EPISODE_STEPS = 200, 80
+STEPS, UPDATES, EPISODE_STEPS = 200, 3, 80
 SECONDS = 1.0
 """A slow environment plays fewer steps."""
 FIRST_STEPS = 3
 """A value that is not finite may be a rare accident. Any later, it is left to fail its own run."""
-_KEPT_OBSERVATIONS = 32
+_NEVER = 10**12
 
 
-class Trial(NamedTuple):
-    observations: NDArray[Any]
-    """A batch of those that it showed."""
-    actions: int
-    registered_limit: int | None
-    modules: list[str]
-    repeatable: bool = True
+class Play(NamedTuple):
+    history: bytes
+    """A hash of all that it saw, and of what it learned."""
+    warm_up: int
+    """The steps before its updates."""
+    modules: set[str]
+    """Those of the user's that it imported, and torch if it was the first to."""
+    inputs: Inputs
 
 
-class _Play(NamedTuple):
-    trial: Trial
-    history: list[bytes]
-    """A hash of each step."""
+class Trial:
+    """The network, the batch and the buffer are the run's own. Only its length is cut."""
+
+    def __init__(self, config: RunConfig, code: Code) -> None:
+        # A user's rule may count on a buffer that has warmed up.
+        self._least = (config.replay.start or 0) if ":" in config.replay.name else 0
+        steps = max(STEPS, self._least)
+        brief = {
+            "steps": max(config.most_transitions, 2 * steps),
+            "episodes": None,
+            "tau": 1.0,
+            "replay.train_every": 1,
+            "replay.start": _NEVER,
+            "env.max_episode_steps": min(config.env.max_episode_steps or 1, EPISODE_STEPS),
+        }
+        for key, value in brief.items():
+            config = replace(config, key, value)
+        self._config = config
+        self.first = self._play(code, LogConfig(), steps, SECONDS)
+
+    def repeat(self, code: Code, log: LogConfig) -> tuple[bool, Inputs]:
+        """Whether it repeats, and what it reads. Raises if a log would change the run."""
+        steps = self.first.warm_up
+        logged = self._play(code, replace(log, "evaluation_episodes", 1), steps)
+        if logged.history == self.first.history:
+            return True, logged.inputs
+        # The first may differ by what it imported on the way, which a run imports beforehand.
+        plain, again = (self._play(code, LogConfig(), steps).history for _ in range(2))
+        if plain == again != logged.history and log != LogConfig():
+            raise ContractError(
+                "its copies share their state, in a global, a class or a process, "
+                "so the log would change the run; keep the state in attributes"
+            )
+        return plain == again, logged.inputs
+
+    def _play(self, code: Code, log: LogConfig, steps: int, seconds: float = math.inf) -> Play:
+        new_imports, history = {"torch"} - sys.modules.keys(), hashlib.sha256()
+        with code.running() as running:
+            with Training(self._config, 0, log) as training:
+                self._warm_up = steps
+                try:
+                    for seen in self._script(training, seconds):
+                        history.update(seen)
+                except ContractError as fault:
+                    is_accident = isinstance(fault.__context__, NotFiniteError)
+                    if not is_accident or training.loop.step <= FIRST_STEPS:
+                        raise
+            modules = {*running.modules(), *(new_imports & sys.modules.keys())}
+            return Play(history.digest(), self._warm_up, modules, running.recorder.reads.inputs())
+
+    def _script(self, training: Training, seconds: float) -> Iterator[bytes]:
+        """Steps, updates, each log and intervention once, and steps to show what those did."""
+        loop, agent, deadline = training.loop, training.agent, time.monotonic() + seconds
+        events, training.events = training.events, []
+        while loop.step < self._warm_up:
+            yield _step(training)
+            if time.monotonic() > deadline and loop.step >= FIRST_STEPS:
+                self._warm_up = loop.step
+        if loop.step >= self._least:
+            agent.start = loop.step
+            training.advance(UPDATES)
+            agent.start = _NEVER
+        for _, event in events:
+            event(training)
+        yield from (_step(training) for _ in range(self._warm_up // 8 + 1))
+        yield from (weights.tobytes() for weights in agent.learner.parameters().values())
 
 
-def try_environment(config: RunConfig, is_evaluated: bool) -> Trial:
-    if ":" not in config.env.name and not config.env.uses_gymnasium:  # Ours, which tests cover.
-        return _play(config, steps=0).trial
-    had_torch = "torch" in sys.modules
-    first = _play(config, STEPS, time.monotonic() + SECONDS)
-    steps, trial = len(first.history), first.trial
-    if not had_torch and "torch" in sys.modules:
-        trial.modules.append("torch")
-    history = _play(config, steps).history
-    # The first may differ by what it imported on the way, which a run imports beforehand.
-    if history != first.history and history != _play(config, steps).history:
-        return trial._replace(repeatable=False)
-    if is_evaluated and history != _play(config, steps, is_evaluated=True).history:
-        raise ContractError(
-            "its copies share their state, in a global, a class or a process, "
-            "so log.evaluate_every would change the run; keep the state in attributes"
-        )
-    return trial
-
-
-def take_first_step(env: Environment) -> None:
-    """By then it has usually opened its files."""
-    env.reset()
-    env.step(0)
-
-
-def _play(
-    config: RunConfig, steps: int, deadline: float = np.inf, is_evaluated: bool = False
-) -> _Play:
-    with ExitStack() as stack:
-        env = stack.enter_context(open_environment(config, seed=0))
-        understudy = stack.enter_context(closing(Understudy(config, 0))) if is_evaluated else None
-        cap = min(config.env.max_episode_steps or EPISODE_STEPS, EPISODE_STEPS)
-        history: list[bytes] = []
-        shown, length = [], 0
-        for action in np.random.default_rng(0).integers(env.actions, size=steps).tolist():
-            try:
-                if length == 0:
-                    _reset(env)
-                    shown.append(env.observation.copy())
-                if understudy and len(history) in (0, 7):
-                    with understudy.playing(env):
-                        _reset(understudy.env)
-                        understudy.env.step(action)
-                reward = env.step(action)
-                env.refuse_non_finite(reward)
-            except ContractError as fault:
-                if isinstance(fault, NotFiniteError) and len(history) >= FIRST_STEPS:
-                    break
-                raise env.locate(fault, f"step {len(history) + 1}") from None
-            is_last = env.terminated or env.truncated or length + 1 == cap
-            length = 0 if is_last else length + 1
-            outcome = repr((reward, env.terminated, env.truncated)).encode()
-            history.append(hashlib.sha256(env.observation.tobytes() + outcome).digest())
-            if len(history) % (STEPS // _KEPT_OBSERVATIONS) == 1:
-                shown.append(env.observation.copy())
-            if time.monotonic() > deadline and len(history) >= FIRST_STEPS:
-                break
-        observations = np.array(shown[:_KEPT_OBSERVATIONS] or _starts(env))
-        return _Play(Trial(observations, env.actions, env.registered_limit, env.modules()), history)
-
-
-def _reset(env: Environment) -> None:
-    env.terminated = env.truncated = False
-    env.reset()
-    env.refuse_non_finite()
-
-
-def _starts(env: Environment) -> list[NDArray[Any]]:
-    starts = []
-    for _ in range(4):
-        env.reset()
-        starts.append(env.observation.copy())
-    return starts
+def _step(training: Training) -> bytes:
+    training.advance(1)
+    loop, buffer = training.loop, training.agent.buffer
+    outcome = training.series["episode_return"][-1:], loop.length, buffer.rewards[buffer.newest]
+    return loop.env.observation.tobytes() + repr(outcome).encode()

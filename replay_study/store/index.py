@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from replay_study.messages.errors import UsageError
-from replay_study.store.shards import columns_of, join, list_shards, read_shard, schema_with
+from replay_study.store.shards import columns_of, join, list_shards, read_shard, schema_with, values
 
 RESULT = ("status", "performance", "final_performance", "updates", "samples")
 """The columns by which two rows of a run are known to hold the same result."""
@@ -44,14 +44,9 @@ class Index(NamedTuple):
         positions, tables = zip(*self.by_shard(places), strict=True)
         return join(tables).take(np.argsort(np.concatenate(positions)))
 
-    def outputs(self) -> dict[str, str]:
-        """The `log` setting of each run that has a result."""
-        columns = (self.runs[name].to_numpy() for name in ("run_id", "status", "log"))
-        return {run: log for run, status, log in zip(*columns, strict=True) if status != "failed"}
-
 
 def read_index(study: Path, columns: Sequence[str] = ()) -> Index:
-    names = list(dict.fromkeys(["run_id", "status", "stored_at", *columns]))
+    names = list(dict.fromkeys(["run_id", "planned_id", "stored_at", *RESULT, *columns]))
     tables: dict[Path, pa.Table | None] = {}
     # A command that is running may merge shards meanwhile, so read until none is new.
     while fresh := [path for path in list_shards(study / "runs") if path not in tables]:
@@ -74,9 +69,30 @@ def read_index(study: Path, columns: Sequence[str] = ()) -> Index:
     return Index(table.take(current), superseded, list(intact), sizes, damaged, own_columns)
 
 
+def logs_of(runs: pa.Table) -> dict[str, str]:
+    """The `log` column of each run that has a result."""
+    columns = (values(runs[name]) for name in ("run_id", "status", "log"))
+    return {run: log for run, status, log in zip(*columns, strict=True) if status != "failed"}
+
+
+def results_of(runs: pa.Table) -> list[str | None]:
+    """Text that is equal where two rows hold the same result, and None for a failure."""
+    rows = zip(*(values(runs[name]) for name in RESULT), strict=True)
+    return [None if row[0] == "failed" else repr(row) for row in rows]
+
+
 def _current_rows(table: pa.Table) -> NDArray[np.int64]:
-    """Of a run's rows, a result beats a failure, and then the later beats the earlier."""
-    has_result = table["status"].to_numpy() != "failed"
-    order = np.lexsort((table["stored_at"].cast(pa.int64()).to_numpy(), has_result))
-    ids = table["run_id"].to_numpy().tolist()
-    return np.sort(np.fromiter({ids[row]: row for row in order.tolist()}.values(), np.int64))
+    """A run keeps its first result, in the last row that has it. A result ends earlier failures."""
+    ids = values(table["run_id"])
+    if len(set(ids)) == len(ids) and "failed" not in values(table["status"]):
+        return np.arange(len(ids))
+    results, planned = results_of(table), values(table["planned_id"])
+    chosen: dict[str, int] = {}
+    for row in np.argsort(table["stored_at"].cast(pa.int64()).to_numpy(), kind="stable").tolist():
+        run = ids[row]
+        if run not in chosen or results[chosen[run]] in (None, results[row]):
+            chosen[run] = row
+        as_planned = f"{planned[row]}-{run.partition('-')[2]}"  # A failure is stored under this id.
+        if as_planned in chosen and results[chosen[as_planned]] is None:
+            del chosen[as_planned]
+    return np.sort(np.fromiter(chosen.values(), np.int64))

@@ -50,6 +50,13 @@ class Manifest(BaseModel):
         write_atomically(study / MANIFEST, self.model_dump_json(indent=2).encode() + b"\n")
 
 
+def side_study(study: Path, kind: str, manifest: Manifest | None) -> Path:
+    """A new study inside this one, for runs that leave it and can be merged back."""
+    path = study / kind / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+    (manifest or Manifest(format=FORMAT_VERSION, base={}, commands=[])).write(path)
+    return path
+
+
 def read_manifest(study: Path) -> Manifest | None:
     """None if it is missing or damaged."""
     try:

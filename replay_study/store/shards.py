@@ -16,15 +16,17 @@ from replay_study.store.files import write_atomically
 from replay_study.training.numerics import numerics_version
 from replay_study.training.records import Result, outputs_text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _ABOUT = {
     "run_id": pa.string(),
     "config_id": pa.string(),
+    "planned_id": pa.string(),
     "seed": pa.int64(),
     "config": pa.string(),
     "log": pa.string(),
     "source": pa.string(),
+    "inputs": pa.string(),
     "numerics": pa.int32(),
     "repeatable": pa.bool_(),
     "stored_at": pa.timestamp("ns", "UTC"),
@@ -50,7 +52,7 @@ _USUAL_SERIES = {
     "evaluation_return": pa.float64(),
 }
 """Every shard has these. Any other series is a list of floats, under the name that it came with."""
-_REPEATED = ["config_id", "config", "log", "source", "status", "versions"]
+_REPEATED = ["config_id", "planned_id", "config", "log", "source", "inputs", "status", "versions"]
 
 
 def schema_with(names: Iterable[str] = ()) -> pa.Schema:
@@ -79,12 +81,14 @@ def to_table(results: Sequence[Result]) -> pa.Table:
     texts = {config_id: config.model_dump_json() for config_id, config in configs.items()}
     numerics = {config_id: numerics_version(config) for config_id, config in configs.items()}
     columns: dict[str, Any] = {
-        "run_id": [run.id for run in runs],
-        "config_id": [run.cell.id for run in runs],
+        "run_id": [f"{result.config_id}-{result.run.seed}" for result in results],
+        "config_id": [result.config_id for result in results],
+        "planned_id": [run.cell.id if outcome.inputs else None for run, outcome in results],
         "seed": [run.seed for run in runs],
         "config": [texts[run.cell.id] for run in runs],
         "log": [outputs_text(run.log, run.metric_sources) for run in runs],
         "source": [run.cell.source for run in runs],
+        "inputs": [json.dumps(run.cell.inputs | outcome.inputs) for run, outcome in results],
         "numerics": [numerics[run.cell.id] for run in runs],
         "repeatable": [run.cell.repeatable for run in runs],
         "stored_at": [time.time_ns()] * len(runs),
@@ -95,6 +99,18 @@ def to_table(results: Sequence[Result]) -> pa.Table:
     for name in schema.names[len(_FIXED) :]:
         columns[name] = [outcome.series.get(name, ()) for outcome in outcomes]
     return pa.table(columns, schema)
+
+
+def values(column: pa.ChunkedArray) -> list[Any]:
+    """A column as a list. Text that is repeated is made only once."""
+    found: list[Any] = []
+    for chunk in column.chunks:
+        if pa.types.is_dictionary(chunk.type):
+            words = dict(enumerate(chunk.dictionary.to_pylist()))
+            found += map(words.get, chunk.indices.to_pylist())
+        else:
+            found += chunk.to_pylist()
+    return found
 
 
 def split_lists(column: pa.ChunkedArray) -> list[Any]:

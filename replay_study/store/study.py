@@ -27,7 +27,8 @@ from replay_study.config.keys import (
 from replay_study.config.schema import AgentConfig, RunConfig
 from replay_study.messages.errors import UsageError
 from replay_study.statistics.curves import moving_average, returns_at
-from replay_study.store.index import Index, read_index
+from replay_study.store.ages import COLUMNS, Ages
+from replay_study.store.index import Index, logs_of, read_index
 from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
 from replay_study.store.planned import NO_PLAN, PLAN, StoredPlan, read_plan
 from replay_study.store.shards import OUTCOME, read_shard, schema_with, split_lists
@@ -35,7 +36,16 @@ from replay_study.store.shards import OUTCOME, read_shard, schema_with, split_li
 if TYPE_CHECKING:
     from torch import nn
 
-_DETAILS = ["config_id", "source", "numerics", "repeatable", "stored_at"]
+_DETAILS = [
+    "config_id",
+    "planned_id",
+    "age",
+    "source",
+    "inputs",
+    "numerics",
+    "repeatable",
+    "stored_at",
+]
 _OFF = {
     key: freeze(field.default)
     for key, field in schema_fields(RunConfig)
@@ -58,18 +68,23 @@ class Study:
         self.base = _OFF | flatten(manifest.base) if manifest else {}
         self.commands = manifest.commands if manifest else []
         stored = index.runs.drop_columns(["shard", "row"]).to_pandas()
+        self._ages = ages = Ages(index.runs, plan)
+        ids, self._current_ids = ages.config_ids()
+        stored = stored.assign(config_id=ids, planned_id=ages.planned, age=ages.ages)
         distinct = stored.drop_duplicates("config_id")
+        planned = dict(zip(distinct["config_id"], distinct["planned_id"], strict=True))
         self._texts = dict(zip(distinct["config_id"], distinct["config"], strict=True))
-        self.configs = _flat_configs(self._texts)
+        self.configs = _flat_configs(self._texts, plan)
 
         order = pd.Index(list(self.configs)).get_indexer(stored["config_id"].astype(str))
         rows = np.lexsort((stored["seed"], order))
         stored = stored.take(rows).reset_index(drop=True)
-        stored = stored.astype({"config_id": str, "source": str, "status": str})
+        stored = stored.astype({"config_id": str, "planned_id": str, "source": str, "status": str})
         settings = pd.DataFrame(self.configs.values()).take(order[rows]).reset_index(drop=True)
-        labels = self._labels(list(self.configs)).take(order[rows]).reset_index(drop=True)
+        labels = self._labels([planned[cell] for cell in self.configs])
+        labels = labels.take(order[rows]).reset_index(drop=True)
         stored["repeatable"] = stored["repeatable"].astype("boolean")
-        stored["versions"] = stored["versions"].astype("category")
+        stored = stored.astype({"versions": "category", "inputs": "category"})
         parts = [stored[["run_id", "seed"]], labels, settings, stored[[*OUTCOME, *_DETAILS]]]
         self.runs: pd.DataFrame = pd.concat(parts, axis="columns")
 
@@ -93,14 +108,15 @@ class Study:
     @cached_property
     def missing(self) -> pd.DataFrame:
         """The runs that a command planned and that are not stored, laid out like `runs`."""
-        stored = set(self._index.runs["run_id"].to_pylist())
-        absent = [run for run in self._plan.runs() if run[0] not in stored]
-        runs = pd.DataFrame(absent, columns=["run_id", "seed", "config_id"])
+        absent = self._ages.missing()
+        runs = pd.DataFrame(absent, columns=["run_id", "seed", "planned_id"]).assign(age=0)
+        runs["config_id"] = runs["planned_id"].map(self._current_ids)
         runs["source"] = [self._plan.rows[cell]["source"] for _, _, cell in absent]
-        configs = _flat_configs({c: self._plan.rows[c]["config"] for c in set(runs["config_id"])})
+        texts = {cell: self._plan.rows[cell]["config"] for cell in set(runs["planned_id"])}
+        configs = _flat_configs(texts, self._plan)
         cells = pd.concat([self._labels(list(configs)), pd.DataFrame(configs.values())], axis=1)
-        cells["config_id"] = pd.Series(list(configs), dtype=runs["config_id"].dtype)
-        runs = cells.merge(runs, on="config_id")
+        cells["planned_id"] = pd.Series(list(configs), dtype=runs["planned_id"].dtype)
+        runs = cells.merge(runs, on="planned_id")
         runs = runs.reindex(columns=list(dict.fromkeys([*self.runs, *runs])))
         return reduce(_matching, self._conditions, runs)
 
@@ -114,7 +130,7 @@ class Study:
     @cached_property
     def saved_networks(self) -> frozenset[str]:
         """The ids of the study's runs for which `network` has something to return."""
-        outputs = read_index(self.path, ["log"]).outputs()
+        outputs = logs_of(self._index.runs)
         return frozenset(run for run, log in outputs.items() if json.loads(log).get("save_network"))
 
     @cached_property
@@ -239,7 +255,7 @@ def open_study(path: str | os.PathLike[str], may_be_absent: bool = False) -> Stu
     if not ((folder / MANIFEST).is_file() or (folder / "runs").is_dir() or may_be_absent):
         raise UsageError(f"{folder} is not a study: it has no {MANIFEST}")
     manifest = read_manifest(folder)
-    index = read_index(folder, ["seed", "config", *OUTCOME, *_DETAILS])
+    index = read_index(folder, [*COLUMNS, *OUTCOME, "repeatable"])
     is_manifest_lost = manifest is None and bool(index.shards)
     plan = read_plan(folder)
     lost = [folder / MANIFEST] * is_manifest_lost + [folder / PLAN] * (plan is None)
@@ -261,10 +277,20 @@ def _matching(runs: pd.DataFrame, conditions: Mapping[str, Any]) -> pd.DataFrame
     return runs[keep].reset_index(drop=True)
 
 
-def _flat_configs(texts: Mapping[str, str]) -> dict[str, Tree]:
+def _environment(flat: Tree) -> tuple[Any, ...]:
+    keys = (key for key in flat if key.partition(".")[0] == "env" and key != "env.wrappers")
+    return tuple((key, flat[key]) for key in sorted(keys))
+
+
+def _flat_configs(texts: Mapping[str, str], plan: StoredPlan) -> dict[str, Tree]:
     """Sorted by value. An option that is newer than a run was off in it."""
     configs = {key: flatten(json.loads(text)) for key, text in texts.items()}
+    # Bounds are no part of a run, so an environment has those that it was last given.
+    given = (row for row in plan.oldest_first() if row["bounds"])
+    bounds = {_environment(flatten(json.loads(row["config"]))): row["bounds"] for row in given}
     for flat in configs.values():
+        if bounds and (own := bounds.get(_environment(flat))):
+            flat["env.bounds"] = tuple(own)
         flat.setdefault("agent.init", None if flat["agent.network"] else "xavier")
     keys = dict.fromkeys([*(key for flat in configs.values() for key in flat), *_OFF])
     filled = {i: {key: flat.get(key, _OFF.get(key)) for key in keys} for i, flat in configs.items()}

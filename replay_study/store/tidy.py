@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from replay_study.store.files import writing_to
-from replay_study.store.index import RESULT, read_index
+from replay_study.store.index import read_index
 from replay_study.store.shards import join, read_shard, write_shard
 
 FULL_SHARD_BYTES = 4 * 2**20
+_COMPARED = "config_id", "log"
 
 
 def tidy(study: Path, say: Callable[[str], None], without: Collection[str] = ()) -> None:
@@ -18,11 +19,13 @@ def tidy(study: Path, say: Callable[[str], None], without: Collection[str] = ())
 
     It gives all shards the same columns, since pandas reads a folder by those of its first file.
     """
-    while len((index := read_index(study, ["log", *RESULT])).superseded):
-        from replay_study.store.outputs import rows_with_inherited_outputs  # Slow to import.
+    if len((index := read_index(study, _COMPARED)).superseded):
+        from replay_study.store.outputs import join_outputs, keep_other_results  # Slow to import.
 
-        if not [write_shard(study / "runs", rows) for rows in rows_with_inherited_outputs(index)]:
-            break
+        if keep_other_results(study, index, say):
+            index = read_index(study, _COMPARED)
+        join_outputs(study, index, say)
+        index = read_index(study)
     for path in index.damaged:
         say(f"{set_aside(study, path)} Its runs count as missing.")
     shard, row = (index.runs[name].to_numpy() for name in ("shard", "row"))

@@ -15,6 +15,7 @@ from replay_study.store.planned import PLAN, read_plan
 from replay_study.store.shards import FORMAT_VERSION, to_table, write_shard
 from replay_study.store.tidy import is_small, merge_shards, set_aside, tidy
 from replay_study.training.records import Result
+from replay_study.usercode.inputs import agree
 
 FLUSH_SECONDS = 1.0
 MERGE_COUNT = 32
@@ -40,8 +41,10 @@ class Writer:
         if results := self._waiting:
             self.written.append(write_shard(self._folder, to_table(results)))
             self._waiting, self._flushed_at = [], time.monotonic()
-            finished = {run.id for run, outcome in results if outcome.status != "failed"}
-            discard_checkpoints(self._folder.parent, finished.__contains__)
+            read = {run.id: done.inputs for run, done in results if done.status != "failed"}
+            discard_checkpoints(
+                self._folder.parent, lambda run, inputs: run in read and agree(inputs, read[run])
+            )
 
     def merge_if_due(self) -> None:
         """Only for the holder of the study's lock."""

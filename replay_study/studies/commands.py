@@ -13,6 +13,7 @@ from replay_study.messages.console import say
 from replay_study.messages.errors import UsageError
 from replay_study.messages.tables import align
 from replay_study.messages.wording import count, number
+from replay_study.store.ages import COLUMNS, Ages
 from replay_study.store.checkpoints import checkpointed_runs
 from replay_study.store.index import read_index
 from replay_study.store.manifest import MANIFEST
@@ -51,14 +52,17 @@ def show_command(study: Path, conditions: list[str]) -> None:
 
 
 def drop_command(study: Path, conditions: list[str], dry_run: bool) -> None:
-    selection = _open(study, conditions)
-    print(f"{'Would remove' if dry_run else 'Removing'} {_tally(selection)}:\n{_scores(selection)}")
-    if not dry_run:
-        ids = {*selection.runs["run_id"], *selection.missing["run_id"]}
-        paths = selection.path, drop_runs(selection.path, ids, say)
-        print(
-            f"To get them back: python -m replay_study.studies merge {shlex.join(map(str, paths))}"
-        )
+    def choose(verb: str = "Removing") -> set[str]:
+        selection = _open(study, conditions)
+        print(f"{verb} {_tally(selection)}:\n{_scores(selection)}")
+        return {*selection.runs["run_id"], *selection.missing["run_id"]}
+
+    if dry_run:
+        choose("Would remove")
+        return
+    path = _open(study, conditions).path  # A mistake is refused before any wait.
+    back = shlex.join(map(str, [path, drop_runs(path, choose, say)]))
+    print(f"To get them back: python -m replay_study.studies merge {back}")
 
 
 def merge_command(study: Path, others: list[Path]) -> int:
@@ -74,7 +78,7 @@ def merge_command(study: Path, others: list[Path]) -> int:
         if conflicts:
             status = 1
             rows = [[run, *map(repr, pair)] for run, pair in conflicts.items()][:_MOST_ROWS]
-            print(f"Two different results under {count(len(conflicts), 'id')}; each keeps its own:")
+            print(f"Two different results under {count(len(conflicts), 'id')}; both are kept:")
             print(align([["run_id", str(target), str(other)], *rows], left=1))
             if more := len(conflicts) - len(rows):
                 print(f"and {more:,} more")
@@ -108,14 +112,14 @@ def _open(study: Path, conditions: list[str]) -> Study:
 
 
 def _overview(study: Path) -> list[str]:
-    runs = read_index(study, ["config_id"]).runs
-    ids = set(runs["run_id"].to_pylist())
+    runs = read_index(study, COLUMNS).runs
+    found = Ages(runs, read_plan(study) or NO_PLAN)
     files = [path.stat() for path in study.rglob("[!.]*") if path.is_file()]
     counts = [
         len(runs),
-        len(set(runs["config_id"].to_pylist())),
+        len(set(found.config_ids()[0])),
         runs["status"].to_pylist().count("failed"),
-        sum(run not in ids for run, _, _ in (read_plan(study) or NO_PLAN).runs()),
+        len(found.missing()),
     ]
     changed = datetime.fromtimestamp(max(file.st_mtime for file in files))
     size = decimal(sum(file.st_size for file in files))

@@ -42,7 +42,7 @@ def distinguishing(runs: pd.DataFrame) -> list[str]:
     own = [key for key in cells if key.partition(".")[0] in (*RunConfig.model_fields, *LABELS)]
     rows = cells[own].to_dict("records")
     keys = telling_columns([{key: _plain(value) for key, value in row.items()} for row in rows])
-    return keys + ["source"] * bool(len(cells) > 1 and (not keys or cells[keys].duplicated().any()))
+    return [*keys, "age"] if cells["age"].any() else keys
 
 
 def _parse(text: str) -> list[Any]:

@@ -9,6 +9,14 @@ from numpy.typing import NDArray
 
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.usercode.code import NO_CODE, Code
+from replay_study.usercode.inputs import Inputs, digest
+
+OUTPUTS = {
+    "diagnostic_": ("diagnostics_every", "metrics"),
+    "evaluation_": ("evaluate_every", "evaluation_episodes", "evaluation_epsilon"),
+    "network": ("save_network",),
+}
+"""How the columns of each optional output start, and its keys, of which the first turns it on."""
 
 
 class Cell(NamedTuple):
@@ -17,13 +25,15 @@ class Cell(NamedTuple):
     id: str
     config: RunConfig
     source: str
-    """A hash of the user's code, data and packages that the config leads to, if any."""
+    """A hash of the user's code and packages that the config leads to, if any."""
     code: Code = NO_CODE
     """Those themselves, and the log's metrics."""
     packages: tuple[str, ...] = ()
     """The installed distributions that supply the user's parts, or that their code imports."""
     repeatable: bool = True
     """Whether one seed gives one trajectory of its environment."""
+    inputs: Inputs = {}  # noqa: RUF012
+    """The parts of `source`, each by its name."""
 
 
 class Planned(NamedTuple):
@@ -33,6 +43,11 @@ class Planned(NamedTuple):
     seeds: Sequence[int]
     arm: str | None = None
     environment: str | None = None
+    definitions: Inputs = {}  # noqa: RUF012
+    """A hash of the overrides behind each label, such as `arm huber`."""
+    read: Inputs = {}  # noqa: RUF012
+    """By its trial."""
+    outputs: str = "{}"
 
 
 class Run(NamedTuple):
@@ -44,6 +59,7 @@ class Run(NamedTuple):
 
     @property
     def id(self) -> str:
+        """As it was planned. What it reads may yet give it another in the store."""
         return f"{self.cell.id}-{self.seed}"
 
 
@@ -53,6 +69,36 @@ def outputs_text(log: LogConfig, metric_sources: Sequence[str]) -> str:
     for metric, source in zip(outputs.get("metrics", ()), metric_sources, strict=False):
         metric["source"] = source
     return json.dumps(outputs, separators=(",", ":"))
+
+
+def serves(asked: str, stored: str | None) -> bool:
+    """Whether a run with `stored` in its `log` column has the outputs that are asked for."""
+    return stored is not None and all(
+        covers(held, wanted)
+        for held, wanted in zip(outputs_in(stored), outputs_in(asked), strict=True)
+    )
+
+
+def outputs_in(log: str) -> list[dict[str, Any]]:
+    """The settings of each of `OUTPUTS`, from a `log` column. They are empty where it is off."""
+    settings = json.loads(log)
+    return [
+        {key: settings[key] for key in keys if key in settings and keys[0] in settings}
+        for keys in OUTPUTS.values()
+    ]
+
+
+def covers(held: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    """Whether one output's settings give all that the other's do. Finer readings give coarser."""
+
+    def gives(key: str) -> bool:
+        if key.endswith("_every"):
+            return key in held and wanted[key] % held[key] == 0
+        if key == "metrics":
+            return all(metric in held.get(key, ()) for metric in wanted.get(key, ()))
+        return held.get(key) == wanted.get(key)
+
+    return not wanted or all(map(gives, wanted.keys() | held.keys()))
 
 
 @dataclass
@@ -73,8 +119,15 @@ class Outcome:
     network: bytes | None = None
     series: dict[str, NDArray[Any]] = field(default_factory=dict)
     """Any number named `episode_*`, `diagnostic_*` or `evaluation_*`. Those of a kind align."""
+    inputs: Inputs = field(default_factory=dict)
+    """The files and variables that it read."""
 
 
 class Result(NamedTuple):
     run: Run
     outcome: Outcome
+
+    @property
+    def config_id(self) -> str:
+        planned, read = self.run.cell.id, self.outcome.inputs
+        return digest(json.dumps([planned, read], sort_keys=True)) if read else planned

@@ -1,116 +1,120 @@
-"""All of a user's that a run needs, as it was when the run was given its id."""
+"""A user's code as it was when a run was planned, and how a process runs it."""
 
+import os
 import pickle
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from replay_study.messages.errors import ContractError
-from replay_study.usercode.data import content_digest, stamp
 from replay_study.usercode.fingerprint import Fingerprint
 from replay_study.usercode.generators import sharing
 from replay_study.usercode.importer import Imports
-from replay_study.usercode.locations import is_users_module, locate
+from replay_study.usercode.inputs import look_up_all, stamp
 from replay_study.usercode.objects import is_unimportable
 from replay_study.usercode.packages import release
-from replay_study.usercode.sources import SHIPPED, Module
+from replay_study.usercode.recording import Reads, Recorder
+from replay_study.usercode.sources import SHIPPED, Module, Reader
 from replay_study.usercode.state import state_digest
 
 SPEC = "spec"
 """How the names of Gymnasium registrations start, among the objects."""
 
 
+class Running(NamedTuple):
+    recorder: Recorder
+    modules: Callable[[], dict[str, ModuleType]] = dict
+    """The user's modules that have been imported so far."""
+    state: Callable[[], object] = tuple
+    """Its value changes with what the modules and the objects hold."""
+
+
 class Code(NamedTuple):
     modules: dict[str, Module]
-    first_imports: tuple[str, ...]
-    """Imported before a run, so that its first run in a process is like any other."""
-    objects: bytes
+    objects: bytes = b""
     """A pickled dictionary, for what a worker cannot import."""
-    data: dict[str, str]
-    """A hash of each file or folder."""
-    releases: dict[str, str]
+    releases: tuple[tuple[str, str], ...] = ()
     """Of each package that supplies a part."""
+    suppliers: frozenset[str] = frozenset()
+    """The top-level modules of those packages."""
+    arguments: tuple[str, ...] = ()
+    """Texts that may name data, which a C library could open unseen."""
+    first_imports: tuple[str, ...] = ()
+    """Imported before a run, so that its first run in a process is like any other."""
 
     @property
     def is_users(self) -> bool:
-        return bool(self.modules or self.data or self.releases or b"__main__" in self.objects)
+        return bool(self.modules or self.releases or b"__main__" in self.objects)
+
+    @property
+    def may_read(self) -> bool:
+        return self.is_users or bool(self.arguments)
 
     @contextmanager
-    def running(self) -> Iterator[Callable[[], object]]:
-        """Inside, this process runs just this code. It raises if the data or a package differs.
-
-        Yields a function whose value changes with what the modules hold.
-        """
-        self._refuse_other_releases()
-        sources = tuple((name, module.source) for name, module in self.modules.items())
-        loaded = _loaded(sources, self.objects, tuple(self.data.items()))
-        if loaded.is_spent:
-            loaded.renew()
-        with ExitStack() as stack:
-            stack.enter_context(self._guarding_data())
-            if self.is_users:
-                stack.enter_context(loaded.imports.serving(self.modules, self._find))
-            for name in self.first_imports:
-                import_module(name)
-            objects, generators = loaded.objects()
-            stack.enter_context(holding(objects))
-            stack.enter_context(sharing(self.modules, generators))
-            yield stack.enter_context(loaded.watching_state()) if self.is_users else lambda: None
-
-    def _find(self, name: str) -> Module | None:
-        if name not in self.modules and is_users_module(name) and locate(name):
-            raise ContractError(
-                f"the module {name} is imported in mid-run by a computed name, so it is no part "
-                "of this run's id; name it in an import statement"
-            )
-        return self.modules.get(name)
-
-    def _refuse_other_releases(self) -> None:
-        for name, planned in self.releases.items():
+    def running(self) -> Iterator[Running]:
+        """Inside, this process runs just this code, from the state that importing it gives."""
+        for name, planned in self.releases:
             if (found := release(name)) not in (planned, None):
                 raise ContractError(
                     f"{name} is {found} here, and the run was planned for {planned}"
                 )
+        sources = tuple((name, module.source) for name, module in self.modules.items())
+        loaded = _loaded(sources, self.objects, self.first_imports)
+        loaded.renew_if_spent()
+        recorder = Recorder(self.modules, self.suppliers)
+        with ExitStack() as stack:
+            if self.is_users:
+                stack.enter_context(recorder.listening())
+                stack.enter_context(loaded.imports.serving(self._finder(recorder)))
+            for name in self.first_imports:
+                import_module(name)
+            objects, generators = loaded.objects()
+            stack.enter_context(_holding(objects))
+            stack.enter_context(sharing(self.modules, generators))
+            running = stack.enter_context(loaded.watched(recorder)) if self.is_users else None
+            for path in filter(None, map(_data_named_by, self.arguments)):
+                recorder.note_file(path)
+            yield running or Running(recorder)
 
-    @contextmanager
-    def _guarding_data(self) -> Iterator[None]:
-        digests = {self._here(text): digest for text, digest in self.data.items()}
-        stamps = {text: stamp(text) for text in digests}
-        for text, files in stamps.items():
-            if files is None:
-                raise ContractError(f"{text} is part of the run's id, and is not on this machine")
-            if content_digest(text, files) != digests[text]:
-                raise ContractError(_changed(text, "since the run was planned"))
-        try:
-            yield
-        finally:
-            for text in (text for text, files in stamps.items() if stamp(text) != files):
-                _loaded.cache_clear()  # A module may have kept what it read.
-                raise ContractError(_changed(text, "during the run"))
+    def import_anew(self, seed: int) -> dict[str, ModuleType]:
+        """The first imports, with the global generators at this seed."""
+        imports = Imports(seed)
+        with Recorder((), ()).listening(), imports.serving(self.modules.get):
+            return {name: import_module(name) for name in self.first_imports}
 
-    def _here(self, text: str) -> str:
-        """Ray puts a package, with the files in it, elsewhere."""
-        for name, module in self.modules.items():
-            for folder in module.folders or ():
-                is_inside = Path(text).is_relative_to(folder) and not Path(folder).exists()
-                if is_inside and (spec := locate(name)) and spec.submodule_search_locations:
-                    moved = next(iter(spec.submodule_search_locations))
-                    return str(moved / Path(text).relative_to(folder))
-        return text
+    def _finder(self, recorder: Recorder) -> Callable[[str], Module | None]:
+        def find(name: str) -> Module | None:
+            """A module that no statement names is an input like any other file."""
+            if name in self.modules or not (late := Reader().module(name)):
+                return self.modules.get(name)
+            if late.file:
+                recorder.note_file(Path(late.file))
+            return Reader().module(name)  # Read after it was hashed, so that an edit is seen.
+
+        return find
 
 
-NO_CODE = Code({}, (), b"", {}, {})
+NO_CODE = Code({})
 
 
 def specs_in(objects: dict[str, Any]) -> list[Any]:
     return [value for name, value in objects.items() if name.startswith(SPEC)]
 
 
+def _data_named_by(text: str) -> Path | None:
+    """A file, or a folder that is written as a path. A bare word such as `train` is no folder."""
+    path = Path(os.path.expanduser(text))  # noqa: PTH111  # It leaves an unknown ~name alone.
+    is_folder_meant = ("/" in text or os.sep in text) and text.strip("./\\~")
+    return path if os.path.isfile(path) or (is_folder_meant and stamp(path) is not None) else None  # noqa: PTH113
+
+
 @contextmanager
-def holding(objects: dict[str, Any]) -> Iterator[None]:
+def _holding(objects: dict[str, Any]) -> Iterator[None]:
     """Inside, a config's names find these objects."""
     with ExitStack() as stack:
         for spec in specs_in(objects):
@@ -128,39 +132,45 @@ class _Loaded:
     """What a process keeps of one `Code`, until a run leaves something in it for the next."""
 
     def __init__(self, pickled: bytes) -> None:
-        self._pickled, self.is_spent = pickled, True
+        self._pickled, self._is_spent = pickled, True
+        self._read_on_import = Reads()
 
-    def renew(self) -> None:
-        self.imports, self.is_spent = Imports(), False
-        self._objects: tuple[dict[str, Any], list[Any]] | None = None
-        self._state: object = None
+    def renew_if_spent(self) -> None:
+        read = self._read_on_import.inputs()
+        if self._is_spent or look_up_all(read) != read:
+            self.imports, self._is_spent, self._read_on_import = Imports(), False, Reads()
+            self._objects: tuple[dict[str, Any], list[Any]] | None = None
+            self._state: object = None
 
     def objects(self) -> tuple[dict[str, Any], list[Any]]:
         """With the generators that they share."""
         if self._objects is None:
-            found = pickle.loads(self._pickled) if self._pickled else {}
+            found = _copies(self._pickled) if self._pickled else {}
             self._objects = found, Fingerprint(found, is_unimportable).generators
         return self._objects
 
     @contextmanager
-    def watching_state(self) -> Iterator[Callable[[], object]]:
+    def watched(self, recorder: Recorder) -> Iterator[Running]:
         def state() -> object:
             return state_digest(self.imports.running(), self.objects()[0])
 
         self._state = self._state or state()
+        self._read_on_import.update(recorder.reads)
+        recorder.reads.update(self._read_on_import)
         try:
-            yield state
+            yield Running(recorder, self.imports.running, state)
         finally:
-            self.is_spent = state() != self._state
+            self._is_spent = bool(recorder.variables_before) or state() != self._state
 
 
 @lru_cache(maxsize=32)
-def _loaded(_sources: Any, objects: bytes, _data: Any) -> _Loaded:
+def _loaded(_sources: Any, objects: bytes, _first_imports: Any) -> _Loaded:
     return _Loaded(objects)
 
 
-def _changed(text: str, when: str) -> str:
-    return (
-        f"{text} has changed {when}, and the run's id is that of its old content. "
-        "Repeat the command; if it is an output, name it in an argument that starts with output_"
-    )
+def _copies(pickled: bytes) -> dict[str, Any]:
+    """cloudpickle would hand back a script's own classes, if it has seen them in this process."""
+    if tracker := sys.modules.get("cloudpickle.cloudpickle"):
+        tracker._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
+    objects: dict[str, Any] = pickle.loads(pickled)
+    return objects

@@ -20,26 +20,24 @@ from replay_study.usercode.sources import Module
 class Imports:
     """Modules that are run once, and kept apart from those that the process has imported itself."""
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+        """Of the global generators, while a module is imported."""
         self.modules: dict[str, ModuleType] = {}
-        self._registered: dict[str, dict[str, Any]] = {}
+        self.registered: dict[str, dict[str, Any]] = {}
         """What each has registered with Gymnasium, in order."""
 
     def running(self) -> dict[str, ModuleType]:
         """While it serves."""
-        return {name: sys.modules[name] for name in self._registered if name in sys.modules}
+        return {name: sys.modules[name] for name in self.registered if name in sys.modules}
 
     @contextmanager
-    def serving(
-        self, known: dict[str, Module], find: Callable[[str], Module | None]
-    ) -> Iterator[None]:
+    def serving(self, find: Callable[[str], Module | None]) -> Iterator[None]:
         """Imports get what `find` gives. Afterwards the caller's modules are back."""
-        tops = {name.partition(".")[0] for name in known}
-        is_open = any(module.computes_imports for module in known.values())
-        callers = {name: sys.modules.pop(name) for name in _loaded(tops, is_open)}
-        registry, finder = dict(_registry()), _Finder(find, self._registered)
+        callers = {name: sys.modules.pop(name) for name in _users_modules()}
+        registry, finder = dict(_registry()), _Finder(find, self)
         sys.modules.update(self.modules)
-        for specs in self._registered.values():
+        for specs in self.registered.values():
             _registry().update(specs)
         sys.meta_path.insert(0, finder)
         try:
@@ -50,7 +48,7 @@ class Imports:
             for name in served:
                 del sys.modules[name]
             sys.modules.update(callers)
-            for specs in self._registered.values():
+            for specs in self.registered.values():
                 for name in (name for name, spec in specs.items() if _home(spec) in served):
                     _registry().pop(name, None)
             _registry().update(registry)
@@ -59,8 +57,8 @@ class Imports:
 class _Finder:
     serves_snapshot = True
 
-    def __init__(self, find: Callable[[str], Module | None], registered: dict[str, Any]) -> None:
-        self._find, self._registered = find, registered
+    def __init__(self, find: Callable[[str], Module | None], imports: Imports) -> None:
+        self._find, self._imports = find, imports
 
     def find_spec(self, name: str, _path: Any, _target: Any = None, /) -> ModuleSpec | None:
         module = self._find(name)
@@ -70,15 +68,15 @@ class _Finder:
         if not Path(place).exists() and (here := locate(name)):  # Ray puts files elsewhere.
             folders = module.folders and list(here.submodule_search_locations or ())
             module = module._replace(file=here.origin, folders=folders)
-        loader: Any = _Loader(module, self._registered)
+        loader: Any = _Loader(module, self._imports)
         spec = ModuleSpec(name, loader, origin=module.file)
         spec.submodule_search_locations, spec.has_location = module.folders, bool(module.file)
         return spec
 
 
 class _Loader:
-    def __init__(self, module: Module, registered: dict[str, Any]) -> None:
-        self.module, self._registered = module, registered
+    def __init__(self, module: Module, imports: Imports) -> None:
+        self.module, self._imports = module, imports
 
     def create_module(self, _spec: ModuleSpec) -> None:
         return None
@@ -108,20 +106,18 @@ class _Loader:
                 setattr(module, child, sys.modules[name])
         before = dict(_registry())
         warnings.filterwarnings("ignore", ".*Overriding environment")  # It may be a second copy.
-        with seeded_generators(0, module.__name__):
+        with seeded_generators(self._imports.seed, module.__name__):
             exec(code, vars(module))
         added = {name: spec for name, spec in _registry().items() if before.get(name) is not spec}
-        self._registered[module.__name__] = added
+        self._imports.registered[module.__name__] = added
 
 
-def _loaded(tops: set[str], is_open: bool) -> list[str]:
-    """The modules of these packages that this process has run, or all of a user's."""
+def _users_modules() -> list[str]:
+    """Those that this process has run from source."""
     return [
         name
-        for name, module in (sys.modules.copy().items() if tops else ())
-        if (name.partition(".")[0] in tops or is_open)
-        and _is_source(getattr(module, "__dict__", {}))
-        and is_users_module(name)
+        for name, module in sys.modules.copy().items()
+        if _is_source(getattr(module, "__dict__", {})) and is_users_module(name)
     ]
 
 

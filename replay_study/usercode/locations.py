@@ -28,6 +28,13 @@ def locate(module: str) -> ModuleSpec | None:
     return spec
 
 
+def import_root(module: str) -> Path | None:
+    """The folder from which a top-level module is imported."""
+    spec = locate(module)
+    place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
+    return Path(place).absolute().parent if place else None
+
+
 def is_users_module(module: str) -> bool:
     """Whether its top-level package is. One that is installed as editable counts."""
     top = module.partition(".")[0]

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import attrgetter
+from os import PathLike
 from types import ModuleType
 from typing import Any
 
@@ -43,7 +44,7 @@ def find_spec(env_id: str) -> Any:
 
 
 def spec_parts(spec: Any) -> list[Any]:
-    """Those that can change a result. Its limit on episodes is in the config."""
+    """Those that can change a result, beside its limit on episodes."""
     wrappers = [(wrapper.entry_point, wrapper.kwargs) for wrapper in spec.additional_wrappers]
     return [spec.entry_point, spec.kwargs, wrappers]
 
@@ -61,8 +62,10 @@ def stock_digest(spec: Any) -> str | None:
 
 def texts_in(value: Any) -> Iterator[str]:
     """Every string and path in it, less those under a key that says that it is an output."""
-    if isinstance(value, str) or (hasattr(value, "__fspath__") and not isinstance(value, type)):
-        yield str(value)
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, PathLike):
+        yield f"{value}/"  # So that it is known for a path, even if it is one word.
     elif isinstance(value, dict):
         yield from texts_in([v for key, v in value.items() if not _OUTPUT.search(str(key))])
     elif isinstance(value, list | tuple):

@@ -16,7 +16,6 @@ SHIPPED: dict[str, Any] = {}
 """In a worker, the objects of the calling script, by their `__main__:Name`."""
 
 _REFERENCE = re.compile(r"((?!\d)\w+(?:\.\w+)*):(?!\d)\w[\w./-]*")
-_COMPUTED_IMPORTS = {"import_module", "__import__"}
 
 
 def import_object(reference: str) -> Any:
@@ -51,7 +50,6 @@ class Module(NamedTuple):
     folders: list[str] | None
     """Of a package."""
     imports: tuple[str, ...] = ()
-    computes_imports: bool = False
 
 
 class Reader:
@@ -97,12 +95,7 @@ def _read(name: str, module: Module) -> Module:
     except (SyntaxError, ValueError):  # Importing it will say so, if anything does.
         nodes = []
     package = name if module.folders is not None else name.rpartition(".")[0]
-    words = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
-    return module._replace(
-        source=source,
-        imports=tuple(_imports(nodes, package)),
-        computes_imports=not words.isdisjoint(_COMPUTED_IMPORTS),
-    )
+    return module._replace(source=source, imports=tuple(_imports(nodes, package)))
 
 
 def _imports(nodes: list[ast.AST], package: str) -> Iterator[str]:

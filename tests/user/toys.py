@@ -43,7 +43,7 @@ class Faulty(Chain):
         self.fault = fault
 
     def step(self, action):
-        if self.fault != "none" and Path("broken").exists() and "preflight" not in _callers():
+        if self.fault != "none" and _is_there("broken") and "trial" not in _callers():
             if self.fault == "crash":
                 os.kill(os.getpid(), signal.SIGKILL)
             raise RuntimeError("the motor burned out")
@@ -63,9 +63,14 @@ class Slow(Chain):
         self.steps += 1
         if self.steps == 300:
             Path(f"passed_300_{uuid.uuid4().hex}").touch()
-        if Path("slow").exists():
+        if _is_there("slow"):
             time.sleep(self.seconds)
         return super().step(action)
+
+
+def _is_there(name):
+    """In a way that no run records, so that a test can steer a run without changing its id."""
+    return os.access(name, os.F_OK)
 
 
 def _callers():
@@ -73,7 +78,7 @@ def _callers():
 
 
 def slow_metric(probe):
-    if Path("slow").exists():
+    if _is_there("slow"):
         time.sleep(1)
     return 0
 

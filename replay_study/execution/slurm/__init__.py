@@ -12,10 +12,12 @@ from replay_study.execution.slurm.queue import NoAnswerError, Status, cancel, jo
 from replay_study.execution.slurm.submission import submit
 from replay_study.messages.errors import UsageError
 from replay_study.messages.wording import count
-from replay_study.planning.backlog import Backlog, serves
+from replay_study.planning.backlog import Backlog
 from replay_study.store.checkpoints import Checkpoints
+from replay_study.store.planned import hashes
 from replay_study.store.shards import list_shards, read_shard
-from replay_study.training.records import Outcome
+from replay_study.training.records import Outcome, serves
+from replay_study.usercode.inputs import agree, look_up_all
 
 POLL_SECONDS = 5.0, 30.0
 """The first wait between questions to the scheduler, and the longest.
@@ -65,8 +67,7 @@ class _Tasks:
         alive = {task for task, status in read_queue(self._name).items() if not status.has_ended}
         known = self._ledger.runs_of(alive, self._backlog.outputs)
         cancel(alive - known.keys())  # Their command was killed before it could record them.
-        # A failure from before is to be retried.
-        yield from self._collect(with_failures=False)
+        yield from self._collect(is_from_before=True)
         self.runs = {t: runs for t, runs in known.items() if self.waiting.keys() & set(runs)}
         if self.runs:
             yield f"Slurm still has {count(len(self.runs), 'task')} of an earlier command."
@@ -127,13 +128,20 @@ class _Tasks:
         if len(self.runs) < len(queue):
             yield from self.submit_the_rest()
 
-    def _collect(self, with_failures: bool = True) -> Iterator[Stored]:
+    def _collect(self, is_from_before: bool = False) -> Iterator[Stored]:
+        """Of what was stored before, a failure is to be retried, and other inputs are no use."""
+        names = ["config_id", "planned_id", "seed", "inputs", "log", *_SUMMARY]
         for path in list_shards(self._study / "runs"):
-            if path in self._read or not (table := read_shard(path, ["run_id", "log", *_SUMMARY])):
+            if path in self._read or not (table := read_shard(path, names)):
                 continue
             self._read.add(path)
             for row in table.to_pylist():
-                run, log = row.pop("run_id"), row.pop("log")
-                is_news = run in self.waiting and (with_failures or row["status"] != "failed")
-                if is_news and serves(self._backlog.outputs, log):
-                    yield Stored(self.waiting.pop(run), Outcome(**row))
+                run = f"{row['planned_id'] or row['config_id']}-{row['seed']}"
+                if run not in self.waiting or not serves(self._backlog.outputs, row["log"]):
+                    continue
+                read = hashes(row["inputs"])
+                if is_from_before and (
+                    row["status"] == "failed" or not agree(look_up_all(read), read)
+                ):
+                    continue
+                yield Stored(self.waiting.pop(run), Outcome(**{key: row[key] for key in _SUMMARY}))

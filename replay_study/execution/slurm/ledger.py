@@ -4,8 +4,8 @@ import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from replay_study.planning.backlog import serves
 from replay_study.store.files import write_atomically, writing_to
+from replay_study.training.records import serves
 
 
 class Ledger:

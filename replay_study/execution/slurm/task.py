@@ -12,11 +12,11 @@ from replay_study.execution.attempt import attempt
 from replay_study.execution.events import Progress
 from replay_study.execution.interrupts import STOP_SIGNALS, Stopped, interruptible
 from replay_study.execution.slurm.ledger import Ledger
-from replay_study.planning.backlog import serves
-from replay_study.store.checkpoints import Checkpoints, checkpoint_path
-from replay_study.store.index import read_index
+from replay_study.store.ages import current_runs
+from replay_study.store.checkpoints import Checkpoints, checkpoints_of
+from replay_study.store.index import logs_of
 from replay_study.store.writer import Writer
-from replay_study.training.records import Result, Run, outputs_text
+from replay_study.training.records import Result, Run, outputs_text, serves
 
 TIME_IS_UP = signal.SIGUSR2
 """submitit has Slurm send it shortly before the time limit."""
@@ -48,7 +48,7 @@ def train_pack(runs: list[Run], study: Path, checkpoints: Checkpoints | None) ->
     except Stopped as stop:
         if stop.number == TIME_IS_UP:
             ledger, task, progress = Ledger(study), _task_id(), float(finished)
-            if isinstance(event, Progress) and checkpoint_path(study, event.run.id).exists():
+            if isinstance(event, Progress) and checkpoints_of(study, event.run.id):
                 progress += event.share
             if not (ledger.has_got_further(task, progress) and _requeue()):
                 ledger.note_time_out(task, time.monotonic() - started)
@@ -58,7 +58,7 @@ def train_pack(runs: list[Run], study: Path, checkpoints: Checkpoints | None) ->
 def _unfinished(runs: list[Run], study: Path) -> list[Run]:
     if os.environ.get("SLURM_RESTART_COUNT", "0") == "0":
         return runs
-    stored = read_index(study, ["log"]).outputs()
+    stored = logs_of(current_runs(study))
     outputs = outputs_text(runs[0].log, runs[0].metric_sources)
     return [run for run in runs if not serves(outputs, stored.get(run.id))]
 
