@@ -41,11 +41,10 @@ class Trial:
         self._least = (config.replay.start or 0) if ":" in config.replay.name else 0
         steps = max(STEPS, self._least)
         brief = {
-            "steps": max(config.most_transitions, 2 * steps),
+            "steps": max(config.steps or config.most_transitions, 2 * steps),
             "episodes": None,
             "tau": 1.0,
             "replay.train_every": 1,
-            "replay.start": _NEVER,
             "env.max_episode_steps": min(config.env.max_episode_steps or 1, EPISODE_STEPS),
         }
         for key, value in brief.items():
@@ -87,6 +86,7 @@ class Trial:
         """Steps, updates, each log and intervention once, and steps to show what those did."""
         loop, agent, deadline = training.loop, training.agent, time.monotonic() + seconds
         events, training.events = training.events, []
+        agent.start = _NEVER
         while loop.step < self._warm_up:
             yield _step(training)
             if time.monotonic() > deadline and loop.step >= FIRST_STEPS:

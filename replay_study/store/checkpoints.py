@@ -24,7 +24,8 @@ def checkpoint_path(study: Path, run_id: str, version: str) -> Path:
 
 
 def checkpoints_of(study: Path, run_id: str) -> list[Path]:
-    return sorted((study / _FOLDER).glob(f"{run_id}.*{_SUFFIX}"))
+    saved = (study / _FOLDER).iterdir() if (study / _FOLDER).is_dir() else ()
+    return sorted(path for path in saved if path.name.startswith(f"{run_id}."))
 
 
 def checkpointed_runs(study: Path) -> list[str]:

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source
@@ -114,16 +115,18 @@ class _Loader:
 
 def _users_modules() -> list[str]:
     """Those that this process has run from source."""
+    spaces = {name: getattr(module, "__dict__", {}) for name, module in sys.modules.copy().items()}
     return [
         name
-        for name, module in sys.modules.copy().items()
-        if _is_source(getattr(module, "__dict__", {})) and is_users_module(name)
+        for name, space in spaces.items()
+        if (_is_users_source(file) if (file := space.get("__file__")) else "__path__" in space)
+        and is_users_module(name)
     ]
 
 
-def _is_source(space: dict[str, Any]) -> bool:
-    file = space.get("__file__")
-    return str(file).endswith(".py") and is_users_file(file) if file else "__path__" in space
+@cache
+def _is_users_source(file: str) -> bool:
+    return file.endswith(".py") and is_users_file(file)
 
 
 def _home(spec: Any) -> str:
