@@ -1,5 +1,8 @@
-PYTHON ?= python3
 BIN := .venv/bin
+IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null
+ifndef PYTHON
+PYTHON := $(shell $(BIN)/python $(IS_SUPPORTED) && echo $(BIN)/python || echo python3)
+endif
 PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 export STUDY # Through the environment, so that the shell never reads a path as code.
 unexport PYTHONDONTWRITEBYTECODE # pip compiles nothing here, so each first import must keep its work.
@@ -37,8 +40,22 @@ install: .venv/installed
 
 install-all: .venv/all-installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+# A .venv that another Python made is emptied and made again.
+identity = $(shell $1 -c 'import sys; print(sys.base_prefix, sys.version_info[:2])' 2>/dev/null)
+ifneq ($(call identity,$(BIN)/python),$(call identity,$(PYTHON)))
+.PHONY: $(BIN)/pip
+VENV_OPTIONS := --clear
+else ifneq ($(shell $(PYTHON) $(IS_SUPPORTED) && echo yes),yes)
+.PHONY: $(BIN)/pip
+endif
+
+$(BIN)/pip:
+	@$(PYTHON) $(IS_SUPPORTED) || { \
+		echo "$(PYTHON) is not Python 3.11 to 3.13; name one, as in: make PYTHON=python3.12" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv $(VENV_OPTIONS) .venv
+
+.venv/installed: $(BIN)/pip pyproject.toml constraints.txt
 	$(PIP_INSTALL) '.[dev]'
 	touch $@
 
