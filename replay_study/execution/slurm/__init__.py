@@ -8,7 +8,14 @@ from pathlib import Path
 
 from replay_study.execution.events import TICK_SECONDS, Events, Stored, failure
 from replay_study.execution.slurm.ledger import Ledger
-from replay_study.execution.slurm.queue import NoAnswerError, Status, cancel, job_name, read_queue
+from replay_study.execution.slurm.queue import (
+    NoAnswerError,
+    Status,
+    cancel,
+    job_name,
+    read_queue,
+    why_all_wait,
+)
 from replay_study.execution.slurm.submission import submit
 from replay_study.messages.errors import UsageError
 from replay_study.messages.wording import count
@@ -56,6 +63,7 @@ class _Tasks:
         self._study = backlog.plan.path.resolve()
         self._name, self._ledger = job_name(self._study), Ledger(self._study)
         self._read: set[Path] = set()
+        self._explained: set[str] = set()
         self._unlisted: set[str] = set()
         """Submitted, and not yet seen in the queue."""
         self.waiting = {run.id: run for run in backlog}
@@ -64,13 +72,15 @@ class _Tasks:
 
     def adopt(self) -> Events:
         """Take over an earlier command's tasks."""
-        alive = {task for task, status in read_queue(self._name).items() if not status.has_ended}
+        queue = read_queue(self._name)
+        alive = {task for task, status in queue.items() if not status.has_ended}
         known = self._ledger.runs_of(alive, self._backlog.outputs)
         cancel(alive - known.keys())  # Their command was killed before it could record them.
         yield from self._collect(is_from_before=True)
         self.runs = {t: runs for t, runs in known.items() if self.waiting.keys() & set(runs)}
         if self.runs:
             yield f"Slurm still has {count(len(self.runs), 'task')} of an earlier command."
+            yield from self._explain([queue[task] for task in self.runs])
 
     def submit_the_rest(self) -> Events:
         held = {run for runs in self.runs.values() for run in runs}
@@ -81,7 +91,7 @@ class _Tasks:
             self.runs |= array
             self._unlisted |= array.keys()
             self._ledger.record(array, self._backlog.outputs)
-            more = ", with more time than those that timed out" * (too_short is not None)
+            more = "" if too_short is None else ", with more time than those that timed out"
             yield f"Submitted {count(len(array), 'task')} as job {min(array).split('_')[0]}{more}."
 
     def watch(self) -> Events:
@@ -122,11 +132,21 @@ class _Tasks:
                     cause = f"Slurm task {task} ended without it ({status.state.lower()})"
                     for run in [self.waiting.pop(run) for run in runs if run in self.waiting]:
                         yield failure(run, f"{cause}; see {self._ledger.folder}")
-        if self.runs and all(task in steady and steady[task].is_stuck for task in self.runs):
-            reason = steady[min(self.runs)].reason
-            raise UsageError(f"executor=slurm: tasks cannot start ({reason}); see executor.kwargs")
+        if self.runs and self.runs.keys() <= steady.keys():
+            left = [steady[task] for task in self.runs]
+            if all(status.is_stuck for status in left):
+                raise UsageError(
+                    f"executor=slurm: tasks cannot start ({why_all_wait(left)}); "
+                    "see executor.kwargs"
+                )
+            yield from self._explain(left)
         if len(self.runs) < len(queue):
             yield from self.submit_the_rest()
+
+    def _explain(self, statuses: list[Status]) -> Events:
+        if (reasons := why_all_wait(statuses)) and reasons not in self._explained:
+            self._explained.add(reasons)
+            yield f"No task is running. Slurm's reason is {reasons}."
 
     def _collect(self, is_from_before: bool = False) -> Iterator[Stored]:
         """Of what was stored before, a failure is to be retried, and other inputs are no use."""

@@ -11,12 +11,23 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from replay_study.messages.wording import listing
+
 _ENDED = re.compile(
     r"BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|TIMEOUT"
 )
 _NEVER_STARTS = re.compile(
-    r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid|.*PerJob|launch failed"
+    r"""
+    Partition(TimeLimit|Config) | BadConstraints | MaxMemPerLimit  # The job does not fit.
+    | (Account|QOS)NotAllowed
+    | (Assoc|QOS)Max\w+Per(Job|Node) | QOSMin  # A limit on one job, which no other job uses up.
+    | DependencyNeverSatisfied
+    | JobHoldMaxRequeue | launch\ failed  # Slurm holds it, until someone releases it.
+    """,
+    re.VERBOSE,
 )
+"""Reasons that time does not mend. `PartitionNodeLimit` is also given for nodes that are down, and
+`InvalidAccount` and `InvalidQOS` are cleared when the account or the QOS changes."""
 _ANSWER_SECONDS = 120
 
 
@@ -37,8 +48,15 @@ class Status(NamedTuple):
 
     @property
     def is_stuck(self) -> bool:
-        """Slurm would leave it in the queue for ever."""
-        return bool(_NEVER_STARTS.match(self.reason))
+        """Whether Slurm would leave it in the queue for ever."""
+        return self.state == "PENDING" and bool(_NEVER_STARTS.match(self.reason))
+
+
+def why_all_wait(statuses: Collection[Status]) -> str:
+    """Slurm's reasons, if no task has started. It gives `None` until it has looked at a task."""
+    if any(status.state != "PENDING" for status in statuses):
+        return ""
+    return listing(sorted({status.reason for status in statuses} - {"None", ""}))
 
 
 class NoAnswerError(Exception):

@@ -1,6 +1,7 @@
 """Pack runs into a job array, and ask for the time, memory and GPU that they need."""
 
 import math
+import os
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,8 @@ _LEAST_MINUTES = 60
 """Slurm may cut a longer limit down to this, to fit a partition, if the runs save themselves."""
 _WARNING_SECONDS = 90
 """Before the time limit. Slurm may send the warning up to a minute sooner."""
+_USERS_OWN = ("SBATCH_", "SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_UMASK")
+"""Variables that say how to reach the cluster and how to submit, and that describe no job."""
 
 
 def submit(
@@ -40,7 +43,7 @@ def submit(
             packs = list(backlog.packs(seconds, own))
             options = _options(backlog, packs, has_gpu, too_short)
             try:
-                with variables_set_to(without_filters()):
+                with variables_set_to(_variables_for_sbatch()):
                     slurm = submitit.SlurmExecutor(str(study / "slurm" / "%j"))
                     slurm.update_parameters(**options, job_name=job_name(study))
                     arguments = ([argument] * len(packs) for argument in (study, checkpoints))
@@ -48,6 +51,16 @@ def submit(
             except (ValueError, submitit.core.utils.FailedJobError) as error:
                 raise UsageError(f"executor=slurm: {str(error).strip().splitlines()[0]}") from error
             yield {job.job_id: [r.id for r in pack] for job, pack in zip(jobs, packs, strict=True)}
+
+
+def _variables_for_sbatch() -> dict[str, str]:
+    """Inside an allocation, a task would inherit that job's ids and resources as its own."""
+    variables = without_filters()
+    if "SLURM_JOB_ID" not in variables:
+        return variables
+    with submitit.helpers.clean_env():
+        clean = set(os.environ)
+    return {k: v for k, v in variables.items() if k in clean or k.startswith(_USERS_OWN)}
 
 
 def _options(
