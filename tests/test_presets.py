@@ -54,6 +54,12 @@ def test_the_command_line_picks_and_drops_by_name():
     assert rows("~arms.on ~environments.pole ~sweeps.tau") == [("2024", "off", 3, 5e-4)]
 
 
+def test_a_sweep_may_set_other_keys_of_an_arms_section():
+    arms = "arms: {a: [], b: [agent=qr_dqn, env.kwargs.force=0.002]}"
+    sweeps = "sweeps: {s: ['agent.gamma=0.9,0.99', env.kwargs.gravity=0.002]}"
+    assert len(rows("", f"{arms}\n{sweeps}")) == 4
+
+
 def test_a_name_labels_runs_and_is_no_part_of_their_ids():
     rows()
     study = replay_study.run("--config-dir mine experiment=study tau=8 steps=50 workers=1")
@@ -68,6 +74,13 @@ def test_a_name_labels_runs_and_is_no_part_of_their_ids():
     [
         ("env=mountain_car", STUDY, "env: environments.pole sets it"),
         ("agent.loss=mse", STUDY, "agent.loss: arms.on sets it"),
+        ("", "arms: {a: [], b: [tau=2]}\nsweeps: {s: ['tau=1,8']}", "tau: arms.b sets it"),
+        ("", "arms: {a: [steps=9]}\nsweeps: {s: ['episodes=1,2']}", "steps: arms.a sets it"),
+        ("", "arms: {a: [tau=2]}\nhydra: {sweeper: {params: {tau: '1,8'}}}", "tau: arms.a sets"),
+        ("env.kwargs={force:1}", "arms: {a: [env.kwargs.gravity=1]}", "gravity: arms.a sets it"),
+        ("agent={gamma:0.5}", "arms: {a: [agent.gamma=0.9]}", "agent.gamma: arms.a sets it"),
+        ("target.name=soft", "arms: {a: [target=burst]}", "target: arms.a sets it"),
+        ("", "arms: {a: [], b: [target=soft, target.period=9]}", "target.period=9: applies only"),
         ("arms=onn", STUDY, "arms=onn: choose from off, on"),
         ("arms.third=[tau=2]", STUDY, "arms.third"),
         ("", "arms: {a: [], b: [tau=1]}", "arms: a and b come to the same configuration"),

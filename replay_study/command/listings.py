@@ -5,14 +5,12 @@ from argparse import ArgumentParser, Namespace
 
 from omegaconf import OmegaConf
 
-from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Composer, short_errors
 from replay_study.config.grid import base_block, compose
 from replay_study.config.hydra_internals import application
-from replay_study.config.keys import get, schema_fields
+from replay_study.config.keys import FIELDS, field_of, get
 from replay_study.config.overrides import LABEL_KEYS, Axis
 from replay_study.config.presets import PRESET_KEYS
-from replay_study.config.schema import RunConfig
 from replay_study.config.validate import validate_command, validate_run
 from replay_study.messages.errors import UsageError
 
@@ -60,5 +58,4 @@ def _config_text(composer: Composer, axes: list[Axis], options: Namespace) -> st
 
 
 def _is_known(key: str) -> bool:
-    names = [name for model in (RunConfig, CommandConfig) for name, _ in schema_fields(model)]
-    return any(f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.") for name in names)
+    return bool(field_of(key)) or any(name.startswith(f"{key}.") for name in FIELDS)

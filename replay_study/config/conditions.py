@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from replay_study.config.command import CommandConfig
-from replay_study.config.keys import Tree, get, put, schema_fields, spell
-from replay_study.config.schema import RunConfig
+from replay_study.config.keys import FIELDS, Tree, get, leaves, put, spell
 from replay_study.messages.errors import UsageError
 
 
@@ -13,8 +11,13 @@ class Condition(NamedTuple):
     on: str
     holds: Callable[[Any], bool]
     phrase: str
-    also: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
     """The keys that it reads, where `on` is their section."""
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The overrides that decide it."""
+        return self.reads or (self.on, self.on.removesuffix(".name"))
 
 
 def _chosen(on: str, *choices: str) -> Condition:
@@ -38,10 +41,16 @@ CONDITIONS = {
     "steps": _unset("episodes"),
     "seed": _unset("seeds"),
     "env.id": _chosen("env.name", "gymnasium"),
-    **{
-        f"agent.{name}": _unset("agent.network")
-        for name in ("conv", "hidden", "activation", "norm", "dueling")
-    },
+    **dict.fromkeys(["agent.conv", "agent.hidden", "agent.dueling"], _unset("agent.network")),
+    **dict.fromkeys(
+        ["agent.activation", "agent.norm"],
+        Condition(
+            "agent",
+            lambda agent: bool(get(agent, "conv") or get(agent, "hidden")),
+            "with a layer in agent.hidden or agent.conv, and without agent.network",
+            reads=("agent.conv", "agent.hidden"),
+        ),
+    ),
     "agent.kwargs": _set("agent.network"),
     "agent.acting_mode": _set("agent.network"),
     "agent.loss": _chosen("agent.name", "dqn", "double_dqn", "munchausen"),
@@ -67,7 +76,7 @@ CONDITIONS = {
         "agent.epsilon",
         lambda own: get(own, "schedule") in ("exponential", "linear") and not get(own, "share"),
         "with agent.epsilon.schedule=exponential or linear, and no share",
-        also=("agent.epsilon.schedule", "agent.epsilon.share"),
+        reads=("agent.epsilon.schedule", "agent.epsilon.share"),
     ),
     "agent.reset.unit": _set("agent.reset.period"),
     "agent.reset.layers": _set("agent.reset.period"),
@@ -103,8 +112,7 @@ CONDITIONS = {
 }
 _OFF = {
     key: list(field.default) if field.default == () else field.default
-    for section in (RunConfig, CommandConfig)
-    for key, field in schema_fields(section)
+    for key, field in FIELDS.items()
     if key in CONDITIONS and not field.is_required()
 }
 _OPTIONAL = {
@@ -121,32 +129,40 @@ _OPTIONAL = {
 
 
 class Usage:
-    """Clears the keys that do not apply to a config, and notes those that someone had set."""
+    """Clears the keys that do not apply to a config, and notes the values that someone had set."""
 
     def __init__(self, defaults: Tree) -> None:
         self._defaults = {key: get(defaults, key) for key in CONDITIONS}
         self._used: set[str] = set()
-        self._ignored: dict[str, Any] = {}
+        self._ignored: dict[str, Condition] = {}
 
     def clear_unused(self, tree: Tree, given: set[str]) -> Tree:
         """A file's key may lose its use to an override, as `agent.hidden` to `agent.network`."""
         overruled = set(given)
         for key, condition in CONDITIONS.items():
-            value, choice = get(tree, key), condition.on.removesuffix(".name")
+            value = get(tree, key)
+            if value is None or value == _OFF.get(key):
+                continue
+            is_set = key in given or value != self._defaults[key]
             if condition.holds(get(tree, condition.on)):
-                self._used.add(key)
-            elif value is not None and value != _OFF.get(key):
-                if key not in given and overruled & {choice, *condition.also}:
-                    overruled.add(key)
-                elif key in given or value != self._defaults[key]:
-                    self._ignored[key] = value
-                tree = put(tree, key, _OFF.get(key))
+                self._used.update(_spelled(key, value) if is_set else ())
+                continue
+            if key not in given and overruled.intersection(condition.choices):
+                overruled.add(key)
+            elif is_set:
+                self._ignored |= dict.fromkeys(_spelled(key, value), condition)
+            tree = put(tree, key, _OFF.get(key))
         return tree
 
     def refuse_ignored(self) -> None:
-        for key, value in self._ignored.items():
-            if key not in self._used:
-                raise UsageError(f"{key}={spell(value)}: applies only {CONDITIONS[key].phrase}")
+        """Refuse a value that no run has used, even if some run uses its key."""
+        for setting, condition in self._ignored.items():
+            if setting not in self._used:
+                raise UsageError(f"{setting}: applies only {condition.phrase}")
+
+
+def _spelled(key: str, value: Any) -> list[str]:
+    return [f"{name}={spell(item)}" for name, item in leaves({key: value})]
 
 
 def refuse_missing(tree: Tree) -> None:

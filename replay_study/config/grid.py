@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Composer, resolve
-from replay_study.config.keys import Tree, merge, spell
+from replay_study.config.keys import Tree, field_of, merge, spell
 from replay_study.config.overrides import LABEL_KEYS, Axis
 from replay_study.config.presets import PRESET_KEYS, RIVALS, Part, parts
 from replay_study.messages.errors import UsageError
@@ -24,7 +24,7 @@ class Block(NamedTuple):
     axes: list[Axis]
     seed_axis: Axis | None
     given: set[str]
-    """The keys that an override names."""
+    """The schema's keys that an override sets, wholly or in part, and the groups that it picks."""
     is_interpolated: bool
     arm: str | None = None
     environment: str | None = None
@@ -48,11 +48,11 @@ class Block(NamedTuple):
 
 def blocks(composer: Composer, axes: list[Axis], with_preset: bool = True) -> Iterator[Block]:
     _refuse_bad_axes(axes)
-    for narrowed in _each_choice(axes):
+    for narrowed in each_choice(axes):
         composed = compose(composer, narrowed)
         for part in parts(composer, composed, narrowed) if with_preset else [Part(narrowed)]:
             _refuse_bad_axes(part.axes)
-            for chosen in _each_choice(part.axes):
+            for chosen in each_choice(part.axes):
                 block = _block(compose(composer, chosen), chosen)
                 yield block._replace(
                     arm=part.arm, environment=part.environment, definitions=part.definitions
@@ -70,7 +70,7 @@ def compose(composer: Composer, axes: Sequence[Axis]) -> Tree:
     return composer.compose([axis.overrides[0] for axis in axes if axis.overrides])
 
 
-def _each_choice(axes: list[Axis]) -> Iterator[list[Axis]]:
+def each_choice(axes: list[Axis]) -> Iterator[list[Axis]]:
     """The axes, with each combination of what Hydra must compose narrowed to one value."""
     options = [
         [
@@ -98,7 +98,8 @@ def _block(composed: Tree, axes: list[Axis]) -> Block:
     if seed_axis:
         tree[seed_axis.key] = seed_axis.values[0]
     is_interpolated = "${" in repr((tree, [axis.values for axis in patches]))
-    return Block(tree, patches, seed_axis, {axis.key for axis in axes}, is_interpolated)
+    given = {field_of(key) or key for axis in axes for key in axis.settings}
+    return Block(tree, patches, seed_axis, given, is_interpolated)
 
 
 def _refuse_bad_axes(axes: list[Axis]) -> None:
@@ -108,6 +109,8 @@ def _refuse_bad_axes(axes: list[Axis]) -> None:
             raise UsageError(f"{axis.key}: an interval needs hydra/sweeper=optuna")
         if axis.key in given and RIVALS.get(axis.key) in given:
             raise UsageError(f"give {axis.key} or {RIVALS[axis.key]}, not both")
+        if len(axis.values) > 1 and f"{axis.key}.name" in given:
+            raise UsageError(f"{axis.key}.name: would replace each value of {axis.text}")
         section = axis.key.partition(".")[0]
         if section in PRESET_KEYS and axis.key not in LABEL_KEYS and axis.overrides is None:
             raise UsageError(
@@ -116,7 +119,8 @@ def _refuse_bad_axes(axes: list[Axis]) -> None:
         is_shared = section in CommandConfig.model_fields and axis.key != "seed"
         if is_shared and len(axis.values) > 1:
             listed = f"{axis.key}=[{','.join(map(spell, axis.values))}]"
-            hint = f"; for a list, write '{listed}'" * (axis.key in ("rounds", "log.metrics"))
+            is_list = axis.key in ("rounds", "log.metrics")
+            hint = f"; for a list, write '{listed}'" if is_list else ""
             raise UsageError(f"{axis.key} holds for the whole command, and cannot be swept{hint}")
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from replay_study.config.schema import Section
+from replay_study.config.command import CommandConfig
+from replay_study.config.schema import RunConfig, Section
 from replay_study.messages.errors import UsageError
 
 Tree = dict[str, Any]
@@ -63,6 +64,16 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Tree:
     return flat
 
 
+def leaves(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value that is no section, with its dotted key."""
+    for name, value in tree.items():
+        key = f"{prefix}.{name}" if prefix else name
+        if isinstance(value, dict):
+            yield from leaves(value, key)
+        else:
+            yield key, value
+
+
 def swept_values(configs: Collection[Tree]) -> dict[str, list[Any]]:
     """The sorted values of each key that differs between these flat configs."""
     keys = dict.fromkeys(chain.from_iterable(configs))
@@ -106,3 +117,14 @@ def schema_fields(section: type[Section], prefix: str = "") -> Iterator[tuple[st
             yield from schema_fields(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name, field
+
+
+FIELDS = dict(chain(schema_fields(RunConfig), schema_fields(CommandConfig)))
+"""Every key of the schema."""
+
+
+def field_of(key: str) -> str | None:
+    """The schema's key that is or holds this one, as `env.kwargs` holds `env.kwargs.length`."""
+    while key and key not in FIELDS:
+        key = key.rpartition(".")[0]
+    return key or None

@@ -8,11 +8,20 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString, RangeSweep, Transformer
+from hydra.core.override_parser.types import (
+    Glob,
+    IntervalSweep,
+    Override,
+    Quote,
+    QuotedString,
+    RangeSweep,
+    Transformer,
+)
 from hydra.errors import HydraException
 
 from replay_study.config.files import COMMA_ADVICE, NAME_KEYS, splits_a_number
 from replay_study.config.hydra_internals import Loader, parsed_value
+from replay_study.config.keys import FIELDS, field_of, leaves, spell
 from replay_study.messages.errors import UsageError
 
 MAX_RUNS = 5_000_000
@@ -32,19 +41,23 @@ class Axis(NamedTuple):
     text: str = ""
     """The whole override, as Hydra must be given it."""
     is_searched: bool = False
-    """An interval, whose values a sweeper picks."""
+    """An interval, in which a sweeper picks. Its `values` are the two ends."""
+
+    @property
+    def settings(self) -> set[str]:
+        """The keys that it sets. For a section that is given as a mapping, they are its leaves."""
+        if field_of(self.key) or not any(isinstance(value, dict) for value in self.values):
+            return {self.key}
+        sections = (value for value in self.values if isinstance(value, dict))
+        return {key for section in sections for key, _ in leaves(section, self.key)}
 
 
 def parse_overrides(texts: Sequence[str], loader: Loader) -> list[Axis]:
     _refuse_stray_spaces(texts)
-    parser, axes = OverridesParser.create(loader), {}
+    axes = {}
     for text in texts:
-        if splits_a_number(_QUOTED.sub("", quoted := _quote_names(text))):
-            raise UsageError(f"{text}: {COMMA_ADVICE}")
-        try:
-            axis = _axis(parser.parse_overrides([quoted])[0], loader)
-        except HydraException as error:
-            raise UsageError(f"{text}: {_advice(text, error)}") from None
+        is_name = text.partition("=")[0].lstrip("+") in (*NAME_KEYS, *LABEL_KEYS)
+        axis = _axis(_parse(text, is_name, loader), loader)
         if axis.key in axes:
             raise UsageError(f"{axis.key} is given twice; to sweep it, write {axis.key}=a,b")
         axes[axis.key] = axis
@@ -53,23 +66,55 @@ def parse_overrides(texts: Sequence[str], loader: Loader) -> list[Axis]:
     return sorted(axes.values(), key=lambda axis: len(axis.key) if axis.key in wholes else math.inf)
 
 
+def read_values(text: str, is_name: bool) -> list[Any]:
+    """What `key=a,b` sweeps. A name is text, however much it looks like a number."""
+    override = _parse(text, is_name)
+    if isinstance(parsed_value(override), IntervalSweep | Glob):
+        raise UsageError(f"{text}: list the values, as in key=a,b")
+    return _values(override)
+
+
+def _parse(text: str, is_name: bool, loader: Loader | None = None) -> Override:
+    if splits_a_number(_QUOTED.sub("", quoted := _quote_names(text, is_name))):
+        raise UsageError(f"{text}: {COMMA_ADVICE}")
+    try:
+        return OverridesParser.create(loader).parse_overrides([quoted])[0]
+    except HydraException as error:
+        raise UsageError(f"{text}: {_advice(text, error)}") from None
+
+
 def _axis(override: Override, loader: Loader) -> Axis:
     key, line = override.key_or_group, str(override.input_line)
     name, _, typed = line.partition("=")
     is_hydras = override.is_delete() or override.is_hydra_override()
-    if override.is_interval_sweep():
-        return Axis(key, [], None, line if is_hydras else f"++{key}={typed}", is_searched=True)
-    elements = _elements(override)
-    if not is_hydras and not (loader.is_group(key) and not isinstance(elements[0], dict)):
-        meant = elements if override.is_range_sweep() else list(map(_meant, elements))
-        return Axis(key, meant, None, f"++{key}={typed}")
+    if isinstance(span := parsed_value(override), IntervalSweep):
+        text = line if is_hydras else f"++{key}={typed}"
+        return Axis(key, [span.start, span.end], None, text, is_searched=True)
+    is_choice = loader.is_group(key) and not isinstance(_elements(override)[0], dict)
+    if not (is_hydras or is_choice):
+        return Axis(key, _values(override), None, f"++{key}={typed}")
     if key == "experiment" and override.is_add():
         name = key  # Hydra's docs add this group with a plus; here it is in the defaults.
-        line = f"{key}={typed}"
-    is_sweep = override.is_sweep_override()
-    texts = [f"{name}={Transformer.str(element)}" for element in elements] if is_sweep else [line]
+    elements = _elements(override) if is_hydras else [_choice(key, e) for e in _elements(override)]
     values = [each.text if isinstance(each, QuotedString) else each for each in elements]
-    return Axis(key, values, texts, line)
+    if is_hydras and not override.is_sweep_override():
+        return Axis(key, values, [line], line)
+    texts = [Transformer.str(element) for element in elements]
+    return Axis(key, values, [f"{name}={text}" for text in texts], f"{name}={','.join(texts)}")
+
+
+def _choice(group: str, element: Any) -> Any:
+    """A file's name in a group. Hydra fails on one that it has read as null or as a number."""
+    if isinstance(element, list) and f"{group}.name" in FIELDS:  # Hydra would keep the last.
+        names = ",".join(map(Transformer.str, element))
+        raise UsageError(f"{group}=[{names}]: to sweep, leave out the brackets")
+    is_read = isinstance(element, str | QuotedString | list)
+    return element if is_read else QuotedString(spell(element), Quote.single)
+
+
+def _values(override: Override) -> list[Any]:
+    elements = _elements(override)
+    return elements if override.is_range_sweep() else list(map(_meant, elements))
 
 
 def _elements(override: Override) -> list[Any]:
@@ -106,10 +151,9 @@ def _meant(value: Any) -> Any:
     return value
 
 
-def _quote_names(text: str) -> str:
+def _quote_names(text: str, is_name: bool) -> str:
     """Hydra reads the name 1.10 as a number, and cannot read accents or a leading tilde."""
     key, equals, typed = text.partition("=")
-    is_name = key.lstrip("+") in (*NAME_KEYS, *LABEL_KEYS)
     if re.search(r"""^['"]|\$\{""" if is_name else r"""['"\[{(]""", typed):
         return text
 

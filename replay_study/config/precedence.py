@@ -4,10 +4,10 @@ A file's setting is a default if it lies in the file's own group, and deliberate
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from replay_study.config.keys import Tree, spell
+from replay_study.config.keys import Tree, leaves, spell
 from replay_study.messages.errors import UsageError
 
 _ROOT = "config"
@@ -30,7 +30,7 @@ def lost_settings(sources: Sequence[Source]) -> Tree:
     """The deliberate settings that a later default would override, given Hydra's order."""
     setters: dict[str, list[tuple[Source, Any]]] = defaultdict(list)
     for source in sources:
-        for key, value in _leaves(source.settings, source.package):
+        for key, value in leaves(source.settings, source.package):
             setters[key].append((source, value))
     lost = {}
     for key, entries in setters.items():
@@ -66,12 +66,3 @@ def _conflict(key: str, loser: Source, lost: Any, winner: Source, kept: Any) -> 
         f"{loser.path}.yaml sets {key} to {spell(lost)}, "
         f"but {winner.path}.yaml then sets it to {spell(kept)}; {advice}"
     )
-
-
-def _leaves(tree: Tree, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        key = f"{prefix}.{name}" if prefix else name
-        if isinstance(value, dict):
-            yield from _leaves(value, key)
-        else:
-            yield key, value

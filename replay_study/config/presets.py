@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from replay_study.config.compose import Composer
-from replay_study.config.keys import Tree, spell
+from replay_study.config.keys import FIELDS, Tree, spell
 from replay_study.config.overrides import LABEL_KEYS, Axis
 from replay_study.messages.errors import UsageError
 
@@ -31,7 +31,10 @@ class Part(NamedTuple):
 
 
 def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[Part]:
-    """Of two settings of a key the later counts: environment, arm, sweep, command line."""
+    """Of two settings of a key the later counts: environment, arm, sweep, command line.
+
+    But nothing may change what an arm sets, or the key that names an environment.
+    """
     picks = {axis.key: axis for axis in command if axis.key in LABEL_KEYS and not axis.overrides}
     given = [axis for axis in command if axis.key not in picks]
     arms, environments = (_labelled(composer, composed, key, picks.get(key)) for key in LABEL_KEYS)
@@ -40,7 +43,7 @@ def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[P
     for (environment, task), (arm, treatment), sweep in product(environments, arms, sweeps):
         naming = [axis for axis in task if axis.key in ("env", "env.name", "env.id")]
         _refuse_relabelling("environments", environment, naming, [*treatment, *sweep, *given])
-        _refuse_relabelling("arms", arm, treatment, given)
+        _refuse_relabelling("arms", arm, treatment, [*sweep, *given])
         labels = ("arm", arm, treatment), ("environment", environment, task)
         definitions = tuple((f"{k} {name}", _definition(axes)) for k, name, axes in labels if name)
         yield Part(_layered(task, treatment, sweep, given), arm, environment, definitions)
@@ -114,8 +117,17 @@ def _layered(*layers: list[Axis]) -> list[Axis]:
 
 
 def _refuse_relabelling(kind: str, name: str | None, own: list[Axis], later: list[Axis]) -> None:
-    for key in sorted({axis.key for axis in own} & {axis.key for axis in later}):
-        raise UsageError(
-            f"{key}: {kind}.{name} sets it, and would not be what its name says; "
-            f"to run only some {kind}, write {kind}={name}"
-        )
+    kept, changed = ({key for axis in axes for key in axis.settings} for axes in (own, later))
+    for key, other in product(sorted(kept), changed):
+        if _overlap(key, other):
+            raise UsageError(
+                f"{key}: {kind}.{name} sets it, and would not be what its name says; "
+                f"set it in one place, or run only some {kind} with {kind}=NAME"
+            )
+
+
+def _overlap(key: str, other: str) -> bool:
+    """Whether one replaces the other, as `env.kwargs` does `env.kwargs.length`."""
+    chosen = (f"{each}.name" if f"{each}.name" in FIELDS else each for each in (key, other))
+    outer, inner = sorted(chosen, key=len)
+    return f"{inner}.".startswith(f"{outer}.") or RIVALS.get(key) == other

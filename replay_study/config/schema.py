@@ -4,6 +4,7 @@ A default here means "off". Such values are left out of a run's identity, so tha
 changes no id, and for the same reason they must never change.
 """
 
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -88,6 +89,11 @@ Convolutions = Annotated[
 ]
 Range = Annotated[tuple[_Return, _Return], BeforeValidator(_range)]
 NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
+
+
+def reason_for(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, as it follows `key=value:` in ours."""
+    return str(error["msg"]).removeprefix("Value error, ").removeprefix("Input ")
 
 
 def key(description: str, **options: Any) -> Any:
@@ -306,10 +312,15 @@ class RunConfig(Section):
         return Fraction(self.tau).limit_denominator(10**9)
 
     @property
+    def most_steps(self) -> int:
+        """The budget in steps, or the most that a budget of episodes allows."""
+        return self.steps or (self.episodes or 1) * (self.env.max_episode_steps or 1)
+
+    @property
     def most_transitions(self) -> int:
         """The capacity, or less if the run cannot fill it."""
-        most_steps = (self.steps or 0) + (self.episodes or 1) * (self.env.max_episode_steps or 1)
-        return min(self.replay.capacity, most_steps)
+        last_episode = (self.env.max_episode_steps or 1) if self.steps else 0
+        return min(self.replay.capacity, self.most_steps + last_episode)
 
     @property
     def largest_batch(self) -> int:

@@ -2,14 +2,14 @@
 
 import re
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from replay_study.config.command import CommandConfig
 from replay_study.config.conditions import refuse_missing
-from replay_study.config.keys import Tree, flatten, put, schema_fields, spell
-from replay_study.config.schema import RunConfig, Section
+from replay_study.config.keys import FIELDS, Tree, flatten, put, spell
+from replay_study.config.schema import RunConfig, Section, reason_for
 from replay_study.config.support import settle_support
 from replay_study.messages.errors import UsageError
 
@@ -39,6 +39,18 @@ def validate_run(tree: Tree) -> RunConfig:
     if config.learner == "auto" and (needs_torch(config) or not agent.network):
         config = replace(config, "learner", "torch" if needs_torch(config) else "fused")
     return config
+
+
+def read_setting(key: str, value: Any) -> Any:
+    """A value as a run would store it under this key, such as 0.25 for `tau=1/4`."""
+    if (field := FIELDS.get(key)) is None:
+        return value
+    annotation: Any = Annotated[field.annotation, field]
+    kind = TypeAdapter(annotation)
+    try:
+        return kind.dump_python(kind.validate_python(value), mode="json")
+    except ValidationError as failure:
+        raise UsageError(f"{key}={spell(value)}: {reason_for(failure.errors()[0])}") from None
 
 
 def replace(config: Config, key: str, value: Any) -> Config:
@@ -93,7 +105,7 @@ def _validate(model: type[Config], tree: Tree) -> Config:
             raise UsageError(_unknown_key(key, error["input"])) from None
         if error["type"] == "missing":
             raise UsageError(f"{key}: needs a value") from None
-        reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        reason = reason_for(error)
         if error["type"] == "model_type":
             reason = "is a section of keys, not a value"
         raise UsageError(f"{key}={spell(error['input'])}: {reason}") from None
@@ -101,7 +113,7 @@ def _validate(model: type[Config], tree: Tree) -> Config:
 
 def _unknown_key(key: str, value: Any) -> str:
     key = next(iter(flatten(put({}, key, value))), key)
-    known = [name for model in (RunConfig, CommandConfig) for name, _ in schema_fields(model)]
     last = key.rpartition(".")[2]
-    guesses = [name for name in known if name.endswith(f".{last}")] or get_close_matches(key, known)
+    namesakes = [name for name in FIELDS if name.endswith(f".{last}")]
+    guesses = namesakes or get_close_matches(key, FIELDS)
     return f"{key}: no such key" + (f"; did you mean {guesses[0]}?" if guesses else "")

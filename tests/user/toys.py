@@ -143,6 +143,13 @@ def noisy_network(observation_shape, actions, outputs=None):
     return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(8, outputs or actions))
 
 
+def sized_network(observation_shape, actions, units=32):
+    from torch import nn
+
+    layers = nn.Linear(observation_shape[0], units), nn.ReLU(), nn.Linear(units, actions)
+    return nn.Sequential(*layers)
+
+
 class PlainUniform(ReplayRule):
     def sample(self, batch, progress):
         batch.slots[: batch.size] = [

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from replay_study.config.schema import reason_for
 from replay_study.messages.errors import ContractError
 from replay_study.messages.wording import glimpse, listing
 
@@ -23,7 +24,7 @@ def set_attribute(env: "Environment", name: str, value: Any, prefix: str) -> Non
     try:
         setattr(env, name, _validator(env.physics[name]).validate_python(value))
     except ValidationError as failure:
-        reason = failure.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        reason = reason_for(failure.errors()[0])
         raise ContractError(f"{prefix}.{name}={glimpse(value)}: {reason}") from None
 
 

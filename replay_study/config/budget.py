@@ -1,0 +1,29 @@
+"""What a run's budget is too short for."""
+
+import math
+from collections.abc import Iterator
+
+from replay_study.config.schema import LogConfig, RunConfig
+
+
+def never_due(config: RunConfig, log: LogConfig) -> Iterator[str]:
+    """A sentence for each thing that a config asks for, and that comes only after its budget."""
+    steps, replay = config.most_steps, config.replay
+    trained_steps = steps - steps % replay.train_every - (replay.start or 0)
+    updates = math.floor(config.tau * trained_steps + 1e-9)
+    if steps <= (replay.start or 0):
+        yield "No update will be made, since replay.start is not below the budget"
+    elif updates < 1:
+        yield "No update will be made, since tau and replay.train_every put the first too late"
+    reset, redo, target = config.agent.reset, config.agent.redo, config.target
+    periods = {
+        "agent.reset.period": (reset.period, reset.unit),
+        "agent.redo.period": (redo.period, redo.unit),
+        "target.period": (target.period if updates > 0 else None, target.unit),
+        "log.diagnostics_every": (log.diagnostics_every, "step"),
+        "log.evaluate_every": (log.evaluate_every, "step"),
+    }
+    most = {"step": steps, "update": updates, "episode": config.episodes or steps}
+    for key, (period, unit) in periods.items():
+        if period and period > most[unit]:
+            yield f"{key} never comes due, since it is longer than the budget"
