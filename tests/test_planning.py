@@ -61,6 +61,36 @@ def test_grid_sizes(overrides, configs, runs):
     assert (len(plan.entries), plan.runs) == (configs, runs)
 
 
+def test_a_rule_of_your_own_is_a_choice_of_its_group():
+    expected = ids_of("replay=combined") + ids_of("replay.name=toys:PlainUniform")
+    assert ids_of("replay=combined,toys:PlainUniform") == expected
+
+
+@pytest.mark.parametrize(
+    ("overrides", "notice"),
+    [
+        ("steps=60 replay.start=59,60,99", "No update will be made, since replay.start .* in 2 "),
+        ("episodes=2 replay.start=59,60", "No update will be made, since replay.start .* in 1 "),
+        ("steps=60 replay.start=50 tau=0.1,0.09", "No update will be made, since tau .* in 1 "),
+        ("steps=60 replay.start=50 replay.train_every=26,31", "No update .* in 1 "),
+    ],
+)
+def test_a_command_says_which_runs_will_make_no_update(overrides, notice, capsys):
+    study = replay_study.run(f"{overrides} env.max_episode_steps=30 workers=1")
+    idle = (study.runs["updates"] == 0).sum()
+    assert f" in {idle} " in re.search(notice, capsys.readouterr().err)[0]
+
+
+def test_a_command_says_what_never_comes_due(capsys):
+    resets = "agent.reset.period=200,201 agent.reset.unit=update"
+    logs = "log.evaluate_every=301 log.diagnostics_every=300"
+    replay_study.run(f"steps=300 replay.start=200 tau=2 {resets} {logs} dry_run=true")
+    assert re.findall(r"(\S+) never comes due.* in (\d)", capsys.readouterr().out) == [
+        ("log.evaluate_every", "2"),
+        ("agent.reset.period", "1"),
+    ]
+
+
 def test_the_defaults_are_study_1():
     stated = {
         "tau": 1, "steps": 250_000, "env": "mountain_car", "env.max_episode_steps": 2000,
@@ -165,6 +195,12 @@ def test_whole_seeds_finish_early_and_their_long_runs_start_first():
         ("study=../up", "study=../up"),
         ("env=cartpole", "choose from acrobot, cart_pole"),
         ("target=soft target.period=128", "target.period=128: applies only with target=hard"),
+        ("agent={epsilon:{steps:1000}}", "agent.epsilon.steps=1000: applies only"),
+        ("agent.loss=huber agent.loss_kwargs.delta=2", "agent.loss_kwargs.delta=2: applies only"),
+        ("agent.network=toys:noisy_network agent.hidden.0=32", "agent.hidden=[32,32]: applies"),
+        ("target=null", "no config target/null; choose from burst, hard, soft"),
+        ("agent=dqn,51", "no config agent/51; choose from c51"),
+        ("env=[cart_pole,acrobot]", "env=[cart_pole,acrobot]: to sweep, leave out the brackets"),
         ("agent.epsilon.steps=1000", "agent.epsilon.steps=1000: applies only"),
         ("agent.epsilon.start=0.05", "agent.epsilon.end=0.1: above"),
         ("target=burst tau=0.5", "target=burst: needs tau >= 1"),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from rich.filesize import decimal
 
+from replay_study.config.budget import never_due
 from replay_study.config.keys import flatten, spell, swept_values
 from replay_study.messages.tables import align
 from replay_study.messages.wording import count, number
@@ -59,6 +60,10 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
         lines.append(f"That is the most: the first round has {rounds[0]} seeds of each.")
     reasons = dict.fromkeys(filter(None, (entry.torch_reason for entry in plan.entries)))
     lines += [f"The slower torch learner is needed: {reason}." for reason in reasons]
+    late = Counter(
+        text for e in plan.entries for text in never_due(e.cell.config, plan.command.log)
+    )
+    lines += [f"{text}, in {count(configs, 'configuration')}." for text, configs in late.items()]
     if unrepeatable := sum(not entry.cell.repeatable for entry in plan.entries):
         lines.append(
             f"The runs of {count(unrepeatable, 'configuration')} cannot be repeated: "
