@@ -1,17 +1,14 @@
 """Pick a study's runs by conditions that are typed as a sweep's overrides are."""
 
 import math
-from contextlib import suppress
-from fractions import Fraction
 from typing import Any
 
 import pandas as pd
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import QuotedString
-from hydra.errors import HydraException
 
-from replay_study.config.keys import freeze, sort_key, spell
+from replay_study.config.keys import field_of, freeze, sort_key, spell
+from replay_study.config.overrides import read_values
 from replay_study.config.schema import RunConfig
+from replay_study.config.validate import read_setting
 from replay_study.messages.errors import UsageError
 from replay_study.store.labels import LABELS, telling_columns
 from replay_study.store.study import Study
@@ -27,7 +24,7 @@ def select(study: Study, conditions: list[str]) -> Study:
         if not text or key not in study.missing:
             raise UsageError(f"{condition}: should be KEY=VALUE, with a column of study.runs")
         present = list(dict.fromkeys(map(_plain, [*study.runs.get(key, ()), *study.missing[key]])))
-        typed = [text, *_parse(text)]
+        typed = _read(key, text, present)
         wanted = [value for value in present if any(_means(each, value) for each in typed)]
         if not wanted:
             values = ", ".join(map(spell, sorted(present, key=sort_key)[:_MOST_VALUES]))
@@ -45,14 +42,10 @@ def distinguishing(runs: pd.DataFrame) -> list[str]:
     return [*keys, "age"] if cells["age"].any() else keys
 
 
-def _parse(text: str) -> list[Any]:
-    """The values of a sweep, or nothing if it is plain text that Hydra cannot read."""
-    try:
-        override = OverridesParser.create().parse_override(f"key={text}")
-        values = override.sweep_iterator() if override.is_sweep_override() else [override.value()]
-        return [v.text if isinstance(v, QuotedString) else freeze(v) for v in values]
-    except HydraException:
-        return []
+def _read(key: str, text: str, present: list[Any]) -> list[Any]:
+    """The values of a sweep. Labels, ids and other text that is no setting are read as names."""
+    is_name = not field_of(key) and any(isinstance(value, str) for value in present)
+    return [freeze(read_setting(key, value)) for value in read_values(f"{key}={text}", is_name)]
 
 
 def _plain(value: Any) -> Any:
@@ -60,7 +53,6 @@ def _plain(value: Any) -> Any:
 
 
 def _means(typed: Any, value: Any) -> bool:
-    if isinstance(value, float):  # 1/3, or a range's 0.7999999999999999.
-        with suppress(ValueError, TypeError, ArithmeticError):
-            return math.isclose(Fraction(typed), value, rel_tol=1e-12)
+    if isinstance(value, float) and isinstance(typed, int | float):
+        return math.isclose(typed, value, rel_tol=1e-11)  # As far as `show` prints it.
     return bool(typed == value or (isinstance(value, str) and spell(typed) == value))
