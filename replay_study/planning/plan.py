@@ -92,7 +92,8 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
             reason = found.sizes.network.reason if config.agent.network else None
             entry = Entry(cell, block_seeds, cost, block.arm, block.environment, reason, found.read)
             entries[cell.id] = _joined(entries[cell.id], entry) if cell.id in entries else entry
-    usage.refuse_ignored()
+    if with_preset:  # Otherwise it is one job of a plugin's, and another may use the key.
+        usage.refuse_ignored()
     if command.rounds and len(entries) == 1:
         raise UsageError("rounds: one configuration has nothing to be compared with; use seeds=")
     path = study_path(command, composer, axes)
