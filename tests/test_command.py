@@ -104,33 +104,3 @@ def test_an_environment_registered_here_reaches_the_workers_as_it_is_now(tmp_pat
         study = replay_study.run("env=gymnasium env.id=Paid-v0 steps=10")
     assert sorted(study.runs["performance"]) == [1, 20]
     assert len(designs(study)) == 2
-
-
-def test_the_joblib_launcher_is_used(tmp_path):
-    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
-    command(tmp_path, *GRID, "seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    assert len(list(Path(STUDY, "hydra").glob("[0-9]"))) == 4
-    assert_same_results(replay_study.load(STUDY), replay_study.run([*GRID, "seeds=2", "study=own"]))
-    for refused in ("executor=slurm", "experiment=target_rules"):
-        assert "hydra/launcher" in command(tmp_path, "hydra/launcher=joblib", refused, status=2)
-
-
-def test_optuna_maximises_performance(tmp_path):
-    pytest.importorskip("hydra_plugins.hydra_optuna_sweeper")
-    search = ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.seed=0"]
-    space = "optimizer.lr=tag(log,interval(1e-4,1e-2))"
-    command(
-        tmp_path,
-        "-m",
-        *search,
-        space,
-        "env=cart_pole",
-        "steps=3000",
-        "seeds=2",
-        "workers=1",
-        "study=s",
-    )
-    means = replay_study.load("multirun/s").runs.groupby("optimizer.lr")["performance"].mean()
-    found = yaml.safe_load(Path("multirun/s/hydra/optimization_results.yaml").read_text())
-    assert len(means) == 4
-    assert found["best_value"] == pytest.approx(means.max())

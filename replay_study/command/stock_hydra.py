@@ -1,29 +1,39 @@
 """Hand a command to Hydra itself: for a launcher or a sweeper."""
 
 import statistics
+import uuid
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from filelock import FileLock
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
 
 from replay_study.command.display import Grid, summarise
+from replay_study.command.search import RESULTS, check_search, winner
 from replay_study.command.sweep import run_job, sweep
+from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Composer
-from replay_study.config.grid import base_block, compose
-from replay_study.config.hydra_internals import application, is_basic, run_and_report
-from replay_study.config.keys import Tree
+from replay_study.config.grid import base_block, compose, each_choice
+from replay_study.config.hydra_internals import application, is_basic
+from replay_study.config.keys import Tree, get
 from replay_study.config.overrides import Axis
 from replay_study.config.presets import PRESET_KEYS, parts
 from replay_study.config.validate import validate_command
 from replay_study.execution.interrupts import interruptible
 from replay_study.messages.console import say
 from replay_study.messages.errors import UsageError
+from replay_study.messages.wording import count
 from replay_study.planning.naming import study_path
 from replay_study.planning.plan import base_tree, make_plan
 from replay_study.store.ages import current_runs
 from replay_study.store.writer import open_for_writing
+from replay_study.usercode.blame import describe_error
 
+_OUTPUTS = ("hydra.run.", "hydra.sweep.dir", "hydra.output_subdir")
 _HONOURED = (
     "hydra.searchpath",
     "hydra.mode",
@@ -51,50 +61,78 @@ def sweep_with_plugins(
     """Hydra makes the jobs, and each stores its runs in the study that this process holds."""
     composed = compose(composer, axes)
     plugins = plugins_in(composed)
-    chosen = f"hydra/{plugins[0]}"
     command = validate_command(next(base_block(composer, axes).trees()))
-    if any(composed.get(key) for key in PRESET_KEYS):
+    _refuse_what_plugins_cannot_do(composer, axes, command)
+    (whole,) = parts(composer, composed, axes)  # With `hydra.sweeper.params`.
+    if "sweeper" in plugins:
+        check_search(composer, whole.axes)
+        plan, overrides = None, [axis.text for axis in whole.axes]
+    else:
+        plan, overrides = make_plan(composer, axes), list(map(_spelled_out, whole.axes))
+        if command.dry_run:
+            return plan.path, sweep(plan, arguments)
+
+    path = study_path(command, composer, axes)
+    folder = path.resolve() / "hydra"
+    with interruptible(), open_for_writing(path, base_tree(composer, axes), arguments, say):
+        folder.mkdir(exist_ok=True)
+        (folder / RESULTS).unlink(missing_ok=True)
+        faults = _run_jobs(composer, overrides, folder, "launcher" in plugins)
+    print(summarise(plan, Grid(plan)) if plan else f"{winner(folder)}Results are in {path}.")
+    for fault, jobs in faults.items():
+        say(f"{count(jobs, 'job')} failed: {fault}")
+    return path, faults.total()
+
+
+def _refuse_what_plugins_cannot_do(
+    composer: Composer, axes: list[Axis], command: CommandConfig
+) -> None:
+    composed = compose(composer, axes)
+    plugins = plugins_in(composed)
+    chosen = f"hydra/{plugins[0]}"
+    presets = (compose(composer, narrowed) for narrowed in each_choice(axes))
+    if any(preset.get(key) for preset in presets for key in PRESET_KEYS):
         raise UsageError(f"{chosen}: cannot run a preset's sweeps or arms; use executor= instead")
     if command.rounds or command.draw or command.executor.wait is False:
         raise UsageError(f"{chosen}: does not go with rounds, draw or executor.wait=false")
     if command.executor.name != "local" and "launcher" in plugins:
         raise UsageError(f"give hydra/launcher or executor={command.executor.name}, not both")
-    plan = None if "sweeper" in plugins else make_plan(composer, axes)
-    if command.dry_run:
-        if plan is None:
-            raise UsageError(f"dry_run=true: {chosen} picks its runs as it goes")
-        return plan.path, sweep(plan, arguments)
-
-    path = study_path(command, composer, axes)
-    folder = str(path.resolve() / "hydra").replace("\\", "\\\\").replace("'", "\\'")
-    extra = {"hydra.sweep.dir": f"'{folder}'", "hydra.output_subdir": "null"}
-    if "direction" in composed["hydra"]["sweeper"]:
-        extra["hydra.sweeper.direction"] = "maximize"  # Optuna would look for the worst.
-    extra["hydra.mode"] = "MULTIRUN"
-    given = {axis.key for axis in axes}
-    defaults = [f"{key}={value}" for key, value in extra.items() if key not in given]
-    overrides = [axis.text for axis in axes] if plan is None else _spelled_out(composer, axes)
-    job = _Job(composer.config_dir, composer.config_name, path.resolve(), "launcher" in plugins)
-    failed = 0
-    with interruptible(), open_for_writing(path, base_tree(composer, axes), arguments, say):
-        try:
-            with application(composer.loader) as hydra:
-                run_and_report(lambda: hydra.multirun(composer.primary, job, overrides + defaults))
-        except SystemExit:  # Hydra has printed the cause.
-            failed = 1
-    print(summarise(plan, Grid(plan)) if plan else f"Results are in {path}.")
-    return path, failed
+    if command.dry_run and "sweeper" in plugins:
+        raise UsageError("dry_run=true: hydra/sweeper picks its runs as it goes")
+    if get(composed, "hydra.job.chdir"):
+        raise UsageError("hydra.job.chdir: a job would not find your modules and files")
+    if isinstance(get(composed, "hydra.sweeper.direction"), list):
+        raise UsageError("hydra.sweeper.direction: a job returns one number; give one direction")
+    refuse_hydra_settings([axis for axis in axes if axis.key.startswith(_OUTPUTS)])
 
 
-def _spelled_out(composer: Composer, axes: list[Axis]) -> list[str]:
-    """The plan's overrides, with fractions listed, since Hydra's ranges drift."""
-    (part,) = parts(composer, compose(composer, axes), axes)
-    return [
-        f"++{axis.key}={','.join(map(repr, axis.values))}"
-        if axis.overrides is None and all(type(value) is float for value in axis.values)
-        else axis.text
-        for axis in part.axes
+def _spelled_out(axis: Axis) -> str:
+    """An override with its fractions listed, since Hydra's ranges drift."""
+    is_fractional = axis.overrides is None and all(type(value) is float for value in axis.values)
+    return f"++{axis.key}={','.join(map(repr, axis.values))}" if is_fractional else axis.text
+
+
+def _run_jobs(
+    composer: Composer, overrides: list[str], folder: Path, is_launched: bool
+) -> Counter[str]:
+    """Returns why jobs failed. They leave that in files, since a sweeper keeps it to itself."""
+    settings = [
+        f"hydra.sweep.dir={QuotedString(str(folder), Quote.single).with_quotes()}",
+        "hydra.output_subdir=null",
+        "hydra.mode=MULTIRUN",
+        "++hydra.sweeper.params=null",  # They are among the overrides.
     ]
+    with TemporaryDirectory(dir=folder) as shared, application(composer.loader) as hydra:
+        configs = composer.config_dir, composer.config_name
+        job, stop = _Job(*configs, folder.parent, Path(shared), is_launched), None
+        try:
+            hydra.multirun(composer.primary, job, overrides + settings)
+        except Exception as error:
+            stop = error
+        faults = Counter(file.read_text("utf-8") for file in job.shared.glob("*.fault"))
+    if stop and not faults:
+        raise UsageError(f"Hydra's plugin stopped: {describe_error(stop)}") from stop
+    return faults
 
 
 @dataclass
@@ -102,17 +140,29 @@ class _Job:
     config_dir: str | None
     config_name: str | None
     study: Path
+    shared: Path
+    """A folder for the jobs of one command."""
     is_launched: bool
 
     def __call__(self, _config: Any) -> float:
         """Returns the mean performance of the job's seeds."""
+        try:
+            return self._train(list(HydraConfig.get().overrides.task))
+        except Exception as error:
+            fault = str(error) if isinstance(error, UsageError) else describe_error(error)
+            (self.shared / f"{uuid.uuid4()}.fault").write_text(fault, "utf-8")
+            raise
+
+    def _train(self, overrides: list[str]) -> float:
         composer = Composer(self.config_dir, self.config_name)
-        axes = composer.parse(list(HydraConfig.get().overrides.task))
-        plan = make_plan(composer, axes, with_preset=False)
+        plan = make_plan(composer, composer.parse(overrides), with_preset=False)
         plan.path = self.study
-        if run_job(plan, self.is_launched):
-            raise UsageError("a run failed; see study.runs.error. The same command retries.")
         (entry,) = plan.entries
-        runs = current_runs(plan.path)
-        scores = dict(zip(runs["run_id"].to_pylist(), runs["performance"].to_pylist(), strict=True))
-        return statistics.fmean(scores[f"{entry.cell.id}-{seed}"] for seed in entry.seeds)
+        ids = {f"{entry.cell.id}-{seed}" for seed in entry.seeds}
+        with FileLock(self.shared / f"{min(ids)}.lock"):  # Two jobs may come to the same runs.
+            run_job(plan, self.is_launched)
+        stored = current_runs(plan.path, ["performance", "error"]).to_pylist()
+        runs = [run for run in stored if run["run_id"] in ids]
+        if errors := [run["error"] for run in runs if run["error"]]:
+            raise UsageError(errors[0])
+        return statistics.fmean(run["performance"] for run in runs)
