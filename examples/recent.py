@@ -6,7 +6,7 @@ from replay_study.training.replay import ReplayRule
 
 
 class Recent(ReplayRule):
-    window: int
+    window: int = 1000
 
     @compiled
     def sample(self, batch: Batch, progress: float) -> None:
