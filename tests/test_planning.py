@@ -69,25 +69,25 @@ def test_a_rule_of_your_own_is_a_choice_of_its_group():
 @pytest.mark.parametrize(
     ("overrides", "notice"),
     [
-        ("steps=60 replay.start=59,60,99", "No update will be made, since replay.start .* in 2 "),
-        ("episodes=2 replay.start=59,60", "No update will be made, since replay.start .* in 1 "),
-        ("steps=60 replay.start=50 tau=0.1,0.09", "No update will be made, since tau .* in 1 "),
-        ("steps=60 replay.start=50 replay.train_every=26,31", "No update .* in 1 "),
+        ("steps=60 replay.start=59,60,99", "In 2 .* no update .* since replay.start"),
+        ("episodes=2 replay.start=59,60", "In 1 .* no update .* since replay.start"),
+        ("steps=60 replay.start=50 tau=0.1,0.09", "In 1 .* no update .* at this tau"),
+        ("steps=60 replay.start=50 replay.train_every=26,31", "In 1 .* no update"),
     ],
 )
 def test_a_command_says_which_runs_will_make_no_update(overrides, notice, capsys):
     study = replay_study.run(f"{overrides} env.max_episode_steps=30 workers=1")
     idle = (study.runs["updates"] == 0).sum()
-    assert f" in {idle} " in re.search(notice, capsys.readouterr().err)[0]
+    assert f"In {idle} " in re.search(notice, capsys.readouterr().err)[0]
 
 
 def test_a_command_says_what_never_comes_due(capsys):
     resets = "agent.reset.period=200,201 agent.reset.unit=update"
     logs = "log.evaluate_every=301 log.diagnostics_every=300"
     replay_study.run(f"steps=300 replay.start=200 tau=2 {resets} {logs} dry_run=true")
-    assert re.findall(r"(\S+) never comes due.* in (\d)", capsys.readouterr().out) == [
-        ("log.evaluate_every", "2"),
-        ("agent.reset.period", "1"),
+    assert re.findall(r"In (\d) .* (\S+) never comes due", capsys.readouterr().out) == [
+        ("2", "log.evaluate_every"),
+        ("1", "agent.reset.period"),
     ]
 
 

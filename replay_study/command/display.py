@@ -63,7 +63,7 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
     late = Counter(
         text for e in plan.entries for text in never_due(e.cell.config, plan.command.log)
     )
-    lines += [f"{text}, in {count(configs, 'configuration')}." for text, configs in late.items()]
+    lines += [f"In {count(configs, 'configuration')}, {text}." for text, configs in late.items()]
     if unrepeatable := sum(not entry.cell.repeatable for entry in plan.entries):
         lines.append(
             f"The runs of {count(unrepeatable, 'configuration')} cannot be repeated: "

@@ -7,14 +7,14 @@ from replay_study.config.schema import LogConfig, RunConfig
 
 
 def never_due(config: RunConfig, log: LogConfig) -> Iterator[str]:
-    """A sentence for each thing that a config asks for, and that comes only after its budget."""
+    """A clause for each thing that a config asks for, and that comes only after its budget."""
     steps, replay = config.most_steps, config.replay
     trained_steps = steps - steps % replay.train_every - (replay.start or 0)
     updates = math.floor(config.tau * trained_steps + 1e-9)
     if steps <= (replay.start or 0):
-        yield "No update will be made, since replay.start is not below the budget"
+        yield "no update will be made within the budget, since replay.start is not below it"
     elif updates < 1:
-        yield "No update will be made, since tau and replay.train_every put the first too late"
+        yield "no update will be made within the budget, at this tau and replay.train_every"
     reset, redo, target = config.agent.reset, config.agent.redo, config.target
     periods = {
         "agent.reset.period": (reset.period, reset.unit),
