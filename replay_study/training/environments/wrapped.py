@@ -37,6 +37,7 @@ class _AsGymnasium(gymnasium.Env[Any, Any]):
     """What a wrapper finds at `unwrapped`. Its attributes are the compiled environment's."""
 
     inner: Any
+    _has_new_physics = False
 
     def __init__(self, inner: Environment) -> None:
         vars(self)["inner"], example = inner, inner.observation
@@ -55,6 +56,7 @@ class _AsGymnasium(gymnasium.Env[Any, Any]):
             super().__setattr__(name, value)
         else:
             set_attribute(self.inner, name, value, "unwrapped")
+            vars(self)["_has_new_physics"] = True
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         if options:
@@ -71,7 +73,9 @@ class _AsGymnasium(gymnasium.Env[Any, Any]):
         inner = self.inner
         if not 0 <= action < inner.actions:  # Compiled code checks no bounds.
             raise ValueError(f"the action {action} is not in {self.action_space}")
-        inner.refuse_idle_physics()
+        if self._has_new_physics:  # Only now, since they are set one at a time.
+            inner.refuse_idle_physics()
+            vars(self)["_has_new_physics"] = False
         if inner.gymnasium_id:
             inner.state[:] = self.state
         reward = inner.step(int(action))
