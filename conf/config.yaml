@@ -18,6 +18,7 @@ episodes: null # in place of steps
 seed: 0
 seeds: null # in place of seed: 0 to N-1
 rounds: null # in place of seeds: such as [10,20,40], to run until decided
+table: null # a CSV file with a configuration in each row
 
 env:
   wrappers: []

@@ -2,8 +2,8 @@
 
 import os
 import shlex
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from replay_study.messages.errors import UsageError
 
@@ -20,14 +20,21 @@ def load(path: str | os.PathLike[str]) -> "Study":
     return open_study(path)
 
 
-def run(arguments: str | Sequence[str] = ()) -> "Study":
+def run(arguments: str | Sequence[str] | Mapping[str, Any] = ()) -> "Study":
     """Do what `python -m replay_study` does with these arguments, and open the study.
+
+    They are a command line, a list of its words, or a dictionary in which a list sweeps its key:
+
+        run({"env": "cart_pole", "tau": [1, 4], "agent.hidden": [64, 64], "seeds": 10})
 
     Bad input raises `UsageError`. A run that fails raises nothing: its `status` says so.
     """
     from replay_study.command.arguments import run_command
+    from replay_study.config.mappings import as_overrides
     from replay_study.store.study import open_study
 
+    if isinstance(arguments, Mapping):
+        arguments = list(as_overrides(arguments))
     path, _ = run_command(_split(arguments) if isinstance(arguments, str) else arguments)
     if path is None:
         raise UsageError("these arguments print something, and make no study")

@@ -93,8 +93,8 @@ def _refuse_what_plugins_cannot_do(
     presets = (compose(composer, narrowed) for narrowed in each_choice(axes))
     if any(preset.get(key) for preset in presets for key in PRESET_KEYS):
         raise UsageError(f"{chosen}: cannot run a preset's sweeps or arms; use executor= instead")
-    if command.rounds or command.draw or command.executor.wait is False:
-        raise UsageError(f"{chosen}: does not go with rounds, draw or executor.wait=false")
+    if command.rounds or command.table or command.draw or command.executor.wait is False:
+        raise UsageError(f"{chosen}: does not go with rounds, table, draw or executor.wait=false")
     if command.executor.name != "local" and "launcher" in plugins:
         raise UsageError(f"give hydra/launcher or executor={command.executor.name}, not both")
     if command.dry_run and "sweeper" in plugins:

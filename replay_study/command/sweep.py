@@ -79,7 +79,9 @@ def run_job(plan: Plan, is_launched: bool) -> int:
     backlog = _find_backlog(plan)
     record_plan(plan.path, plan.planned())
     workers = (plan.command.workers or 1) if is_launched else _count_workers(backlog)
-    return _work_through(backlog, Grid(plan), workers, None).failed
+    failed = _work_through(backlog, Grid(plan), workers, None).failed
+    _refuse_other_inputs(backlog)
+    return failed
 
 
 def _find_backlog(plan: Plan) -> Backlog:

@@ -46,6 +46,7 @@ class CommandConfig(Section):
     seed: Whole | None = key("The seed of every random stream", default=None)
     seeds: Count | None = key("Run seeds 0 to N - 1, in place of `seed`", default=None)
     rounds: Rounds | None = key("Seed counts at which to stop where all is decided", default=None)
+    table: Text | None = key("A CSV file with a configuration in each row", default=None)
     study: Text | None = key("The study's name; null derives it from the command", default=None)
     store: Text = key("The folder that holds studies")
     workers: Annotated[Count, Field(le=10**5)] | None = key("Runs at a time; null is one per core")

@@ -9,7 +9,7 @@ import yaml
 from replay_study.config.keys import Tree
 from replay_study.messages.errors import UsageError
 
-NAME_KEYS = ("study", "store")
+NAME_KEYS = ("study", "store", "table")
 """Their values are text, however much they look like numbers."""
 COMMA_ADVICE = "a comma separates values; write numbers as 1024 or 0.01"
 

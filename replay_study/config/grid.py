@@ -10,7 +10,7 @@ from replay_study.config.compose import Composer, resolve
 from replay_study.config.keys import Tree, field_of, merge, spell
 from replay_study.config.overrides import LABEL_KEYS, Axis
 from replay_study.config.presets import PRESET_KEYS, RIVALS, Part, parts
-from replay_study.messages.errors import UsageError
+from replay_study.messages.errors import UsageError, naming
 
 MAX_CONFIGS = 250_000
 MAX_COMPOSITIONS = 2_000
@@ -26,9 +26,8 @@ class Block(NamedTuple):
     given: set[str]
     """The schema's keys that an override sets, wholly or in part, and the groups that it picks."""
     is_interpolated: bool
-    arm: str | None = None
-    environment: str | None = None
-    definitions: tuple[tuple[str, str], ...] = ()
+    part: Part = Part([])
+    """Its labels."""
 
     @property
     def size(self) -> int:
@@ -53,10 +52,9 @@ def blocks(composer: Composer, axes: list[Axis], with_preset: bool = True) -> It
         for part in parts(composer, composed, narrowed) if with_preset else [Part(narrowed)]:
             _refuse_bad_axes(part.axes)
             for chosen in each_choice(part.axes):
-                block = _block(compose(composer, chosen), chosen)
-                yield block._replace(
-                    arm=part.arm, environment=part.environment, definitions=part.definitions
-                )
+                with naming(part.place):
+                    block = _block(compose(composer, chosen), chosen)
+                yield block._replace(part=part)
 
 
 def base_block(composer: Composer, axes: list[Axis]) -> Block:

@@ -1,4 +1,4 @@
-"""A preset's lists of overrides. Its study is environments × arms × sweeps."""
+"""A preset's lists of overrides. Its study is environments × arms × sweeps × table."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from replay_study.config.compose import Composer
 from replay_study.config.keys import FIELDS, Tree, spell
 from replay_study.config.overrides import LABEL_KEYS, Axis
+from replay_study.config.table import TableRow, table_rows
 from replay_study.messages.errors import UsageError
 
 PRESET_KEYS = (*LABEL_KEYS, "sweeps")
@@ -28,6 +29,8 @@ class Part(NamedTuple):
     environment: str | None = None
     definitions: tuple[tuple[str, str], ...] = ()
     """Each label, such as `arm huber`, with what it sets."""
+    place: str | None = None
+    """The line of the table that it comes from."""
 
 
 def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[Part]:
@@ -40,13 +43,34 @@ def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[P
     arms, environments = (_labelled(composer, composed, key, picks.get(key)) for key in LABEL_KEYS)
     environments, given = _picked_by_env(environments, given)
     sweeps = preset_sweeps(composer, composed) or [[]]
-    for (environment, task), (arm, treatment), sweep in product(environments, arms, sweeps):
+    rows = _table(composer, composed, given, [axis for sweep in sweeps for axis in sweep])
+    for (environment, task), (arm, treatment), swept, row in product(
+        environments, arms, sweeps, rows
+    ):
+        sweep = swept + row.axes
         naming = [axis for axis in task if axis.key in ("env", "env.name", "env.id")]
         _refuse_relabelling("environments", environment, naming, [*treatment, *sweep, *given])
         _refuse_relabelling("arms", arm, treatment, [*sweep, *given])
         labels = ("arm", arm, treatment), ("environment", environment, task)
         definitions = tuple((f"{k} {name}", _definition(axes)) for k, name, axes in labels if name)
-        yield Part(_layered(task, treatment, sweep, given), arm, environment, definitions)
+        yield Part(
+            _layered(task, treatment, sweep, given), arm, environment, definitions, row.place
+        )
+
+
+def _table(
+    composer: Composer, composed: Tree, given: list[Axis], swept: list[Axis]
+) -> list[TableRow]:
+    file = next((axis.values[0] for axis in given if axis.key == "table"), composed.get("table"))
+    if file is None:
+        return [TableRow([])]
+    rows = table_rows(composer, str(file))
+    columns = {axis.key for row in rows for axis in row.axes}
+    others = {key for axis in (*given, *swept) for key in axis.settings}
+    for column, other in product(sorted(columns), sorted(others)):
+        if _overlap(column, other):
+            raise UsageError(f"{other}: {file} sets {column}; set it in one place")
+    return rows
 
 
 def _definition(axes: list[Axis]) -> str:

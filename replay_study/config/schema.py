@@ -5,6 +5,7 @@ changes no id, and for the same reason they must never change.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
@@ -23,8 +24,9 @@ def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")
     if isinstance(value, str) and value.count("/") == 1:
-        numerator, denominator = map(float, value.split("/"))
-        return numerator / denominator if denominator else value
+        with suppress(ValueError, ZeroDivisionError):  # Then it is refused as any other text.
+            numerator, denominator = map(float, value.split("/"))
+            return numerator / denominator
     return value
 
 

@@ -102,7 +102,7 @@ def _validate(model: type[Config], tree: Tree) -> Config:
         key = ".".join(part for part in error["loc"] if isinstance(part, str))
         key = re.sub(r"(kwargs\.[^.]+).*", r"\1", key)  # pydantic goes on with the value's type.
         if error["type"] == "extra_forbidden":
-            raise UsageError(_unknown_key(key, error["input"])) from None
+            raise UsageError(unknown_key(key, error["input"])) from None
         if error["type"] == "missing":
             raise UsageError(f"{key}: needs a value") from None
         reason = reason_for(error)
@@ -111,7 +111,7 @@ def _validate(model: type[Config], tree: Tree) -> Config:
         raise UsageError(f"{key}={spell(error['input'])}: {reason}") from None
 
 
-def _unknown_key(key: str, value: Any) -> str:
+def unknown_key(key: str, value: Any) -> str:
     key = next(iter(flatten(put({}, key, value))), key)
     last = key.rpartition(".")[2]
     namesakes = [name for name in FIELDS if name.endswith(f".{last}")]

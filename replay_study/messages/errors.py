@@ -1,5 +1,8 @@
 """The error that users are meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class UsageError(ValueError):
     """Bad input. The command line prints the message alone, without a traceback."""
@@ -7,3 +10,14 @@ class UsageError(ValueError):
 
 class ContractError(Exception):
     """A user's part gave something that it must not, such as a reward that is not a number."""
+
+
+@contextmanager
+def naming(place: str | None) -> Iterator[None]:
+    """Start the message of a `UsageError` with where its cause was written."""
+    try:
+        yield
+    except UsageError as error:
+        if place is None:
+            raise
+        raise UsageError(f"{place}: {error}") from None

@@ -40,6 +40,7 @@ def _derived_name(composer: Composer, axes: list[Axis]) -> str:
         return "+".join(sorted({_typed(value) for value in by_key[key].values}))
 
     task = [Path(composer.config_name).stem] if composer.config_name else []
+    task += [Path(values("table")).stem] if "table" in by_key else []
     task += [values(key) for key in _TASK_KEYS if key in by_key]
     budget = [
         f"{key.rpartition('.')[2]}{values(key)}"

@@ -14,7 +14,7 @@ from replay_study.config.keys import Tree, get, spell
 from replay_study.config.overrides import MAX_RUNS, Axis
 from replay_study.config.schema import Section
 from replay_study.config.validate import validate_command, validate_run
-from replay_study.messages.errors import UsageError
+from replay_study.messages.errors import UsageError, naming
 from replay_study.planning.cost import Cost, estimate
 from replay_study.planning.machine import memory_limit
 from replay_study.planning.naming import study_path
@@ -83,14 +83,17 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
             used = usage.clear_unused(tree, block.given)
             if block.is_interpolated:
                 _shared_command([command, validate_command(used)])
-            config = validate_run(used)
-            found = preflight.check(config)
+            with naming(block.part.place):
+                config = validate_run(used)
+                found = preflight.check(config)
             cell = found.cell(config)
             cost = estimate(cell.config, command.log, found.sizes)
             if cost.memory > most_memory:
                 raise UsageError(_too_large(tree, cost, most_memory))
             reason = found.sizes.network.reason if config.agent.network else None
-            entry = Entry(cell, block_seeds, cost, block.arm, block.environment, reason, found.read)
+            entry = Entry(
+                cell, block_seeds, cost, block.part.arm, block.part.environment, reason, found.read
+            )
             entries[cell.id] = _joined(entries[cell.id], entry) if cell.id in entries else entry
     if with_preset:  # Otherwise it is one job of a plugin's, and another may use the key.
         usage.refuse_ignored()
@@ -112,7 +115,7 @@ def base_tree(composer: Composer, axes: list[Axis]) -> Tree:
 def _definitions(grid: list[Block]) -> Inputs:
     found = defaultdict(set)
     for block in grid:
-        for label, overrides in block.definitions:
+        for label, overrides in block.part.definitions:
             found[label].add(overrides)
     return {label: digest(repr(sorted(texts))) for label, texts in found.items()}
 
