@@ -155,6 +155,17 @@ def test_the_study_of_format_3_opens_whole():
     assert (len(study.episodes), len(study.diagnostics), len(study.missing)) == (80, 16, 0)
 
 
+def test_evaluations_of_an_earlier_definition_are_made_again_and_kept():
+    old = replay_study.load(shutil.copytree(ROOT / "tests/studies/format_1", "multirun/format_1"))
+    returns, command = old.evaluations["return"], old.commands[0].arguments
+    study = replay_study.run([word for word in command if not word.startswith("store=")])
+    assert list(study.runs["run_id"]) == list(old.runs["run_id"])
+    assert study.evaluations["overestimation"].notna().all()
+    pd.testing.assert_series_equal(study.evaluations["return"], returns)
+    (replaced,) = (study.path / "replaced").iterdir()
+    pd.testing.assert_series_equal(replay_study.load(replaced).evaluations["return"], returns)
+
+
 def test_a_newer_format_is_refused_and_left_alone():
     shutil.copytree(ROOT / "tests/studies/format_1", "multirun/s")
     manifest = Path("multirun/s/study.json")

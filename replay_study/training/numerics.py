@@ -22,6 +22,9 @@ FEATURES = {
 }
 """A feature is listed when it first changes, with the version 2."""
 
+EVALUATION_VERSION = 2
+"""Raise it when a reading changes its meaning. Runs are then redone for it, under their ids."""
+
 
 def revised_features(config: RunConfig) -> dict[str, int]:
     """The version of each feature that a config uses, unless it is still the first."""

@@ -8,12 +8,18 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from replay_study.config.schema import LogConfig, RunConfig
+from replay_study.training.numerics import EVALUATION_VERSION
 from replay_study.usercode.code import NO_CODE, Code
 from replay_study.usercode.inputs import Inputs, digest
 
 OUTPUTS = {
     "diagnostic_": ("diagnostics_every", "metrics"),
-    "evaluation_": ("evaluate_every", "evaluation_episodes", "evaluation_epsilon"),
+    "evaluation_": (
+        "evaluate_every",
+        "evaluation_episodes",
+        "evaluation_epsilon",
+        "evaluation_version",
+    ),
     "network": ("save_network",),
 }
 """How the columns of each optional output start, and its keys, of which the first turns it on."""
@@ -68,6 +74,8 @@ def outputs_text(log: LogConfig, metric_sources: Sequence[str]) -> str:
     outputs = log.model_dump(mode="json", exclude_defaults=True)
     for metric, source in zip(outputs.get("metrics", ()), metric_sources, strict=False):
         metric["source"] = source
+    if log.evaluate_every:
+        outputs["evaluation_version"] = EVALUATION_VERSION
     return json.dumps(outputs, separators=(",", ":"))
 
 
