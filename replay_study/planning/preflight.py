@@ -52,7 +52,8 @@ class Preflight:
     def check(self, config: RunConfig) -> Findings:
         key = repr((open_settings(config), config.env.max_episode_steps, sketch_key(config)))
         if self._own_parts(config):
-            key += repr((config.replay.batch_size, config.replay.start, config.agent.n_step))
+            warm_up = ":" in config.replay.name and config.replay.start
+            key += repr((config.replay.batch_size, warm_up, config.agent.n_step))
         if key not in self._found:
             with blame(self._label(config)), hinting(config.env):
                 self._found[key] = self._find(config, key)
