@@ -68,7 +68,7 @@ def chromium(downloads):
             click=lambda selector: page.locator(selector).first.click(),
             type=lambda selector, text: page.locator(selector).first.press_sequentially(text),
             resize=lambda width, height: page.set_viewport_size({"width": width, "height": height}),
-            print=page.pdf,
+            print=lambda: page.pdf(prefer_css_page_size=True),
         )
         assert not surprises
 

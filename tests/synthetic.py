@@ -74,13 +74,20 @@ def charts(study, **options):
 
 
 def findings(study):
-    report = analyse(study)
-    return [*report.findings, *(one for section in report.sections for one in section.findings)]
+    return findings_of(analyse(study))
+
+
+def findings_of(report):
+    """With each environment's own part of a finding, after the whole."""
+    every = [*report.findings, *(one for section in report.sections for one in section.findings)]
+    return [own for finding in every for own in (finding, *finding.parts)]
 
 
 def prose(study):
     report = analyse(study)
-    every = [*report.findings, *(one for section in report.sections for one in section.findings)]
+    every = findings_of(report)
     notes = [note for section in report.sections for note in section.notes]
     told = [f"{finding.lead} {finding.text}" for finding in every]
-    return " ".join([report.introduction, *told, *report.cautions, *report.limits, *notes])
+    return " ".join(
+        [report.introduction, *told, *(own.text for own in report.cautions), *report.limits, *notes]
+    )

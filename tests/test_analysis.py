@@ -81,14 +81,14 @@ def test_the_summary_counts_and_averages_as_pandas_does():
 
 
 def test_bands_are_named_and_right():
-    study = planted("seeds=30")
+    study = planted("seeds=30", lambda config, noise: noise - 500)
     scores, drawn = study.runs["performance"], charts(study)
     half = 2.04523 * scores.sem()
     band = drawn["learning_curves"].table[["return", "low", "high"]].iloc[-1]
     assert list(band) == pytest.approx([scores.mean(), scores.mean() - half, scores.mean() + half])
     band = drawn["tolerance_median"].table[["return", "low", "high"]].iloc[-1]
     assert list(band) == [sorted(scores)[14], scores.min(), scores.max()]
-    assert "81.6% confidence, n = 30 runs" in drawn["tolerance_mean"].caption
+    assert "81.6% confidence, n = 30 seeds" in drawn["tolerance_mean"].caption
 
 
 def test_a_few_runs_promise_nothing():
@@ -118,6 +118,82 @@ def test_a_partial_study_says_what_is_missing():
     ]
 
 
+def test_mishaps_are_traced_to_their_settings():
+    def status(config, seed):
+        is_rash = (config["optimizer"], config["optimizer.lr"]) == ("sgd", 0.1)
+        return "diverged" if is_rash and seed else "completed"
+
+    study = planted(
+        "optimizer=adam,sgd optimizer.lr=1e-3,0.1 tau=1,4 seeds=3",
+        lambda config, noise: -2000.0 if config["tau"] == 1 else noise - 500,
+        status=status,
+    )
+    diverged, floor = analyse(study).cautions
+    assert diverged.text.startswith(
+        "4 runs diverged, all with optimizer = sgd and learning rate = 0.1."
+    )
+    assert "12 of 24 runs end at the floor of -2,000, all with τ = 1." in floor.text
+    summary = analyse(study).tables[floor.table].frame
+    assert [len(summary.query(own.filter)) for own in (diverged, floor)] == [2, 4]
+
+
+def test_tables_show_what_was_swept_and_then_the_result(capsys):
+    overrides = "env=cart_pole,mountain_car agent=dqn,qr_dqn optimizer=adam,sgd target=hard,soft"
+    report = analyse(planted(f"{overrides} study=s steps=1000"))
+    swept = ["agent", "optimizer", "target"]
+    assert list(report.tables["summary"].frame)[:5] == ["environment", *swept, "mean"]
+    replay_study.run(f"{overrides} study=s steps=1000 replay.start=0")
+    assert capsys.readouterr().out.split()[:5] == ["env", *swept, "performance"]
+
+
+def test_no_interval_leaves_the_possible_range():
+    def logs(config, value):
+        series = {"diagnostic_step": [500], "diagnostic_dormant_share": [float(value % 2 < 1)]}
+        return {"series": series | {"evaluation_step": [500], "evaluation_return": [value]}}
+
+    def score(config, noise):
+        return (1 if config["env"] == "cart_pole" else -1) * (1.0 if noise > 0 else 498.0)
+
+    overrides = "env=acrobot,cart_pole tau=1,4 optimizer.lr=1e-3,1e-2 seeds=4"
+    report = analyse(planted(overrides, score, extra=logs))
+    returns = {"acrobot": (-500, 0), "cart_pole": (0, 500), "acrobot and cart_pole": (0, 100)}
+    frames = [(name, table.frame) for name, table in report.tables.items()]
+    frames += [(name, chart.table) for name, chart in report.charts.items()]
+    for name, frame in (own for own in frames if "low" in own[1]):
+        for place, own in frame.groupby("environment"):
+            lowest, highest = returns[place]
+            if name in ("dormant_share", "profiles", "variance"):
+                lowest, highest = 0, 1
+            elif "sensitivity" in own:
+                lowest, highest = 0, 500
+            elif name != "aggregate" and ("difference" in own or "price" in own):
+                lowest, highest = lowest - highest, highest - lowest
+            assert lowest <= own["low"].min() <= own["high"].max() <= highest, name
+    assert {-500, 0, 500} <= {*report.tables["summary"].frame[["low", "high"]].stack()}
+    for outline in report.chooser.outlines:
+        lowest, highest = (
+            (0, 1) if outline.series == "dormant_share" else returns[outline.environment]
+        )
+        assert lowest <= outline.bands.min() <= outline.bands.max() <= highest
+
+
+def test_the_best_is_told_with_its_closest_rival():
+    heights = {1: 100, 2: 200, 4: 200.1, 8: 400}
+    study = planted("env=cart_pole tau=1,2,4,8 seeds=4", lambda c, noise: heights[c["tau"]] + noise)
+    assert re.search(r"τ = 8 beats every rival. The closest is τ = [24], by", prose(study))
+    level = prose(study.select({"tau": [1, 2, 4]}))
+    assert re.search(
+        r"No configuration is shown to be the best.* over τ = [24] is not clear", level
+    )
+    assert "chance of being" not in level
+
+
+def test_sections_say_what_their_scores_rest_on():
+    text = prose(planted(FACTORIAL, replay_eases_tuning))
+    assert "These scores are held out" in text
+    assert "stay at the baseline, τ = 1, batch size = 32, learning rate = 0.001" in text
+
+
 def test_runs_that_cannot_be_repeated_are_named():
     assert "cannot be repeated" not in prose(planted("study=a seeds=2"))
     erratic = planted("study=b seeds=2", cell=lambda cell: cell._replace(repeatable=False))
@@ -144,7 +220,7 @@ def test_the_score_is_carried_through_every_table_and_verdict():
         for name in ("comparisons", "effects"):
             assert list(tables[name]["difference"]) == pytest.approx([gain] * 2, abs=2)
         assert tables["aggregate"]["difference"][1] == pytest.approx(gain / 5, abs=0.5)
-        assert report.findings[0].lead.endswith("helps." if gain > 0 else "hurts.")
+        assert report.findings[0].lead.split()[6] == ("helps" if gain > 0 else "hurts")
     with pytest.raises(UsageError, match="no evaluations"):
         analyse(planted("study=plain"), Options(score="evaluation"))
 
@@ -172,6 +248,8 @@ def test_the_baseline_is_the_base_config_or_the_users_choice():
     assert design.grid.label(design.grid.baseline) == "τ = 1, learning rate = 0.1"
     with pytest.raises(UsageError, match="baseline tau=3"):
         designs(study, Options(baseline={"tau": 3}))
+    (design,) = designs(planted("study=near optimizer.lr=2e-4,6e-4,2e-3,6e-3"))
+    assert design.grid.label(design.grid.baseline) == "learning rate = 0.0006"
 
 
 def test_configurations_are_never_pooled_on_a_slice():

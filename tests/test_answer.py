@@ -1,16 +1,19 @@
 """The first screen of a report, on studies whose truth is planted."""
 
+import html
 import itertools
 import re
+from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from synthetic import planted, prose
 
 from replay_study import analysis
 from replay_study.analysis import Options, analyse, designs
-from replay_study.analysis.rounds import open_configs
+from replay_study.figures.publish import publish
 
 ARMS = {
     "arms": {
@@ -54,15 +57,23 @@ def test_an_effect_a_reversal_and_a_null():
 
     assert effect.lead == "Raising n-step from 1 to 3 helps."
     means = study.runs.groupby(["agent.n_step", "seed"])["performance"].mean()
-    bounds = stats.ttest_rel(means[3], means[1]).confidence_interval(1 - 0.05 / 5)
-    expected = [(means[3] - means[1]).mean(), *bounds]
-    assert numbers_after("rises by", effect.text) == pytest.approx(expected, abs=0.051)
+    test, (size, low, high) = (
+        stats.ttest_rel(means[3], means[1]),
+        numbers_after("rises by", effect.text),
+    )
+    assert size == pytest.approx((means[3] - means[1]).mean(), abs=0.051)
+    # Five main effects share more than half of the 5%.
+    widest, narrowest = (np.ptp(test.confidence_interval(1 - rate)) for rate in (0.005, 0.05))
+    assert narrowest < high - low < widest
 
-    assert tau.lead == "Raising τ from 1 to 8 helps or hurts, depending on the learning rate."
+    assert tau.lead == (
+        "On average, raising τ from 1 to 8 helps. It helps or hurts, depending on the learning "
+        "rate. With each τ at its best learning rate, it helps."
+    )
     assert numbers_after("= 0.001 it rises by", tau.text)[0] == pytest.approx(150, abs=5)
     assert numbers_after("= 0.01 it falls by", tau.text)[0] == pytest.approx(50, abs=5)
-    assert rate.lead.endswith("from 0.001 to 0.01 hurts on average, but that depends on τ.")
-    assert "but with τ = 1 it shows no clear change" in rate.text
+    assert rate.lead.endswith("from 0.001 to 0.01 hurts. The effect depends on τ.")
+    assert "but with τ = 1 it shows no change that matters" in rate.text
 
     assert null.lead == "Changing the batch size makes no difference that matters."
     assert [finding.is_claim for finding in (tau, effect, null)] == [True, True, False]
@@ -74,22 +85,126 @@ def test_too_much_noise_is_not_called_a_null():
     ]
 
 
-def test_a_peak_is_told_from_both_sides():
-    heights = {1: 0, 4: 200, 8: 100, 32: -300}
-    assert leads(planted("tau=1,4,8,32 seeds=10", lambda c, noise: heights[c["tau"]] + noise)) == [
-        "Raising τ from 1 to 32 hurts.",
-        "Raising τ from 1 to 4 helps.",
-    ]
+def test_of_many_values_the_largest_gain_and_loss_are_told():
+    heights = {1: 0, 2: 50, 4: 200, 8: 100, 16: -50, 32: -300}
+    study = planted("tau=1,2,4,8,16,32 seeds=10", lambda c, noise: heights[c["tau"]] + noise)
+    gain, loss, rest, _ = analyse(study).findings
+    assert gain.lead == "Raising τ from 1 to 4 helps."
+    assert loss.lead == "Raising τ from 1 to 32 hurts."
+    assert rest.text == "The section on effects has 3 more values of τ."
 
 
-def test_a_reversal_between_environments_is_given_in_returns():
+@pytest.mark.parametrize(
+    ("gains", "verdicts"),
+    [
+        ((50, 60, 300), "helps on every environment"),
+        (
+            (0, -40, 300),
+            "helps on mountain_car, but hurts on cart_pole, and has no clear effect on acrobot",
+        ),
+    ],
+)
+def test_each_environment_gets_its_own_answer(gains, verdicts):
+    gain = dict(zip(["acrobot", "cart_pole", "mountain_car"], gains, strict=True))
+
     def score(config, noise):
-        return (config["tau"] == 8) * (300 if config["env"] == "mountain_car" else -40) + noise
+        return (config["tau"] == 8) * (gain[config["env"]] or 100 * noise) + noise
 
-    (finding, _) = analyse(planted("env=cart_pole,mountain_car tau=1,8 seeds=10", score)).findings
-    assert finding.lead == "Raising τ from 1 to 8 helps or hurts, depending on the environment."
-    assert numbers_after("return falls by", finding.text)[0] == pytest.approx(40, abs=2)
-    assert numbers_after("and rises by", finding.text)[0] == pytest.approx(300, abs=2)
+    report = analyse(planted(f"{THREE} tau=1,8 seeds=10", score))
+    finding, across = report.findings[0], report.sections[0].findings[0]
+    assert finding.lead == across.lead == f"Raising τ from 1 to 8 {verdicts}."
+    assert [part.lead for part in finding.parts] == [*(f"{e}:" for e in gain), "All environments:"]
+    for part, truth in zip(finding.parts, gains, strict=False):
+        if truth:
+            size, low, high = numbers_after("rises by" if truth > 0 else "falls by", part.text)
+            assert low < size < high and size == pytest.approx(abs(truth), abs=2)
+        else:
+            assert re.fullmatch(
+                r"The score shows no clear change \(\S+; -\S+ to \+\S+\).", part.text
+            )
+
+
+def test_a_choice_among_names_is_ranked():
+    heights = {
+        "acrobot": {"dqn": -300, "munchausen": -100, "qr_dqn": -200},
+        "cart_pole": {"dqn": 100, "munchausen": 300, "qr_dqn": 300},
+    }
+    study = planted(
+        "env=acrobot,cart_pole agent=dqn,munchausen,qr_dqn seeds=10",
+        lambda config, noise: heights[config["env"]][config["agent"]] + noise,
+    )
+    ranking = analyse(study).findings[0]
+    assert (
+        ranking.lead == "The best agent is munchausen on acrobot, but is not settled on cart_pole."
+    )
+    assert ranking.parts[0].text == (
+        "From the highest mean down: munchausen, qr_dqn and dqn. "
+        "Clear gaps: munchausen beats qr_dqn and dqn; qr_dqn beats dqn."
+    )
+    assert re.search(r"Clear gaps: \w+ and \w+ beat dqn.$", ranking.parts[1].text)
+
+
+@pytest.mark.parametrize(
+    ("gain", "verdict"), [(0, "makes no difference that matters"), (80, "helps")]
+)
+def test_replay_is_also_told_at_its_best_learning_rate(gain, verdict):
+    """A higher τ moves the best rate down, so it helps on average though the peaks are level."""
+    heights = {1: {1e-4: 0, 1e-3: 100, 1e-2: 300}, 8: {1e-4: 200, 1e-3: 300 + gain, 1e-2: 200}}
+    study = planted(
+        "env=cart_pole tau=1,8 optimizer.lr=1e-4,1e-3,1e-2 replay.batch_size=16,32 seeds=10",
+        lambda config, noise: heights[config["tau"]][config["optimizer.lr"]] + noise,
+    )
+    finding = analyse(study).findings[0]
+    assert finding.lead.startswith("On average, raising τ from 1 to 8 helps.")
+    assert finding.lead.endswith(f"With each τ at its best learning rate, it {verdict}.")
+    assert "At the best learning rate (0.01 at τ = 1 and 0.001 at τ = 8) it" in finding.text
+    table = analysis.effects_table(designs(study)[0]).set_index("where")
+    assert table.at["best learning rates", "difference"] == pytest.approx(gain, abs=1)
+
+
+def test_no_effect_has_two_intervals_or_verdicts_on_a_page():
+    """Noise gives each effect a size of its own, by which it is known wherever it stands."""
+
+    def score(config, noise):
+        gain = (config["tau"] == 8) * (90 if config["optimizer.lr"] == 1e-3 else -40)
+        level = {"acrobot": -300, "cart_pole": 200}[config["env"]]
+        return (
+            level + gain + {"dqn": 0, "munchausen": 30, "qr_dqn": 9}[config["agent"]] + 20 * noise
+        )
+
+    keys = "env=acrobot,cart_pole tau=1,8 optimizer.lr=1e-3,1e-2 seeds=10"
+    repeats = 0
+    for name, agents in {"plane": "dqn", "cube": "dqn,munchausen,qr_dqn"}.items():
+        study = planted(f"{keys} agent={agents} study={name}", score)
+        *files, page = publish(study)
+        frames = [pd.read_csv(file) for file in files if file.suffix == ".csv"]
+        for scored in [*designs(study), analysis.suite_of(designs(study))]:
+            frames += [analysis.effects_table(scored), analysis.compare(scored)]
+        answers = defaultdict(list)
+        for frame in (
+            frame.dropna(subset="difference") for frame in frames if "difference" in frame
+        ):
+            ends = (
+                ["difference_low", "difference_high"]
+                if "difference_low" in frame
+                else ["low", "high"]
+            )
+            for size, low, high, verdict in frame[["difference", *ends, "verdict"]].to_numpy():
+                bounds = np.round([low, high] if size > 0 else [-high, -low], 8)
+                answers[round(abs(size), 8)].append((*bounds, verdict in ("better", "worse")))
+        assert all(len(set(own)) == 1 for own in answers.values())
+        repeats += sum(len(own) > 2 for own in answers.values())
+
+        known = np.array([[size, *own[0]] for size, own in answers.items()])
+        text = html.unescape(page.read_text())
+        told = re.findall(r"(?:rises|falls|, ) ?by (\S+)(?: points)? \((\S+) to (\S+)\)", text)
+        untold = re.findall(r"shows no [a-z ]+ \(([^ ;]+)(?: points)?; (\S+) to (\S+)\)", text)
+        assert len(told) > 8 and untold
+        for numbers, is_shown in [*((own, 1) for own in told), *((own, 0) for own in untold)]:
+            size, low, high = map(float, numbers)
+            wanted = [size, low, high, is_shown] if size > 0 else [-size, -high, -low, is_shown]
+            assert (np.abs(known - wanted) < 0.051).all(axis=1).any(), numbers
+    assert repeats > 40
 
 
 def test_an_effect_says_where_it_was_measured():
@@ -177,9 +292,10 @@ def test_arms_and_environments_name_everything():
 
     study = planted("seeds=10", score, preset=ARMS)
     report = analyse(study)
-    assert leads(study)[:2] == [
-        "Using huber in place of plain helps on average, but that depends on τ.",
-        "Using autograd in place of plain makes no difference that matters.",
+    assert leads(study)[1:3] == [
+        "On average, using huber in place of plain helps on every environment. "
+        "The effect depends on τ.",
+        "Using autograd in place of plain makes no difference that matters on any environment.",
     ]
     assert report.tables["summary"].frame.iloc[:, :3].to_numpy().tolist() == [
         [place, arm, tau]
@@ -193,8 +309,8 @@ def test_arms_and_environments_name_everything():
     assert not re.search(r"learner|agent\.loss|acrobot", prose(study))
     assert report.settings["On swing"].items() >= {"optimizer.lr": 5e-4, "steps": 2000}.items()
     assert report.settings["The arm huber"]["agent.loss"] == "huber"
-    assert leads(study, baseline={"arm": "huber"})[0].startswith(
-        "Using plain in place of huber hurts"
+    assert leads(study, baseline={"arm": "huber"})[1].startswith(
+        "On average, using plain in place of huber hurts"
     )
 
 
@@ -205,8 +321,10 @@ def test_an_arm_may_sweep_a_key_of_its_own():
         "seeds=10", lambda c, noise: gains[c["agent.n_step"]] + noise, preset={"arms": arms}
     )
     assert leads(study) == [
+        "The best arm is three.",
         "Using three in place of plain helps.",
-        "Using longer in place of plain helps or hurts, depending on n-step.",
+        "On average, using longer in place of plain makes no difference that matters. "
+        "It helps or hurts, depending on n-step.",
         "Raising n-step from 5 to 7 hurts.",
     ]
 
@@ -225,7 +343,7 @@ def test_a_dependence_is_measured_where_neither_side_is_clear():
         return gain * (config["tau"] == 8) + noise / 10
 
     finding = analyse(planted("tau=1,8 optimizer.lr=1e-3,1e-2 seeds=10", score)).findings[0]
-    assert finding.lead == "The effect of raising τ from 1 to 8 depends on the learning rate."
+    assert "has no clear effect. The effect depends on the learning rate." in finding.lead
     assert numbers_after("The change is", finding.text) == pytest.approx([40] * 3, abs=0.3)
     assert "with learning rate = 0.01 than with learning rate = 0.001" in finding.text
 
@@ -233,9 +351,9 @@ def test_a_dependence_is_measured_where_neither_side_is_clear():
 @pytest.mark.parametrize(
     ("gains", "swings", "lead"),
     [
-        ((0, 30), (60, 1), "helps with learning rate = 0.01, but not clearly on average."),
-        ((0, 0), (60, -59), "makes no difference that matters on average."),
-        ((100, 200), (1, 1), "helps, by an amount that depends on the learning rate."),
+        ((0, 30), (60, 1), "has no clear effect. In some settings it helps."),
+        ((0, 0), (60, -59), "makes no difference that matters."),
+        ((100, 200), (1, 1), "helps. The effect depends on the learning rate."),
     ],
 )
 def test_an_average_does_not_speak_for_its_cases(gains, swings, lead):
@@ -247,7 +365,7 @@ def test_an_average_does_not_speak_for_its_cases(gains, swings, lead):
         return (gains[i] + swings[i] * next(signs)) * (config["tau"] == 8)
 
     study = planted("env=cart_pole tau=1,8 optimizer.lr=1e-3,1e-2 seeds=10", score)
-    assert leads(study)[0] == f"Raising τ from 1 to 8 {lead}"
+    assert leads(study)[0].startswith(f"On average, raising τ from 1 to 8 {lead}")
 
 
 def test_curves_that_need_many_panels_give_way_to_their_aggregate():
@@ -268,25 +386,29 @@ def test_each_case_uses_all_the_seeds_that_it_has():
         return config["optimizer.lr"] == 1e-5 and seed >= 10
 
     study = planted("tau=1,8 optimizer.lr=1e-5,1e-3 seeds=40", skip=stopped, rounds=[10, 40])
-    table = analysis.effects_table(designs(study)[0]).query("key == 'tau'")
+    table = analysis.effects_table(designs(study)[0]).query("key == 'tau'")[:3]
     assert list(table["n"]) == [10, 10, 40]
     means = study.runs.groupby(["tau", "optimizer.lr"])["performance"].mean()
     assert list(table["difference"][1:]) == pytest.approx(list(means[8] - means[1]))
 
 
-def test_rounds_go_on_only_where_a_comparison_is_open():
-    def score(config, noise):
-        return {1: noise, 2: noise, 4: 300 * noise, 8: 500 + noise}[config["tau"]]
-
-    study = planted("tau=1,2,4,8 seeds=10", score, rounds=[10, 20, 40])
-    assert {study.configs[cell]["tau"] for cell in open_configs(study)} == {1, 4}
-    assert open_configs(study.select({"tau": [1, 2, 8]})) == set()
-
+def test_every_interval_allows_for_the_rounds():
+    study = planted("tau=1,2,4,8 seeds=10", lambda config, noise: noise - 500, rounds=[10, 20, 40])
     scores = study.runs.pivot(index="tau", columns="seed", values="performance").to_numpy()
     (design,) = designs(study)
-    test = stats.ttest_rel(scores[1:], scores[:1], axis=1)
+    # Three looks, at three main effects that leave a part of the 5% to the three other pairs.
+    test, rate = stats.ttest_rel(scores[1:], scores[:1], axis=1), 0.05 / 3 * (0.6 / 0.65) / 3
     for table in (analysis.compare(design), analysis.effects_table(design)):
-        np.testing.assert_allclose(table[["low", "high"]].T, test.confidence_interval(1 - 0.05 / 9))
+        np.testing.assert_allclose(table[["low", "high"]].T, test.confidence_interval(1 - rate))
     alone = stats.ttest_1samp(scores, 0, axis=1).confidence_interval(1 - 0.05 / 3)
     np.testing.assert_allclose(analysis.summarise(design)[["low", "high"]].T, alone)
     assert "in rounds, to 10, 20 and 40" in prose(study)
+
+
+def test_a_lone_comparison_is_a_plain_paired_t_interval():
+    study = planted("tau=1,4 seeds=12")
+    low, high = study.runs.pivot(index="tau", columns="seed", values="performance").to_numpy()
+    table = analysis.compare(designs(study)[0])
+    np.testing.assert_allclose(
+        table[["low", "high"]].iloc[0], stats.ttest_rel(high, low).confidence_interval()
+    )

@@ -3,15 +3,24 @@
 A rate passes if it is within three standard errors of its promise.
 """
 
+import os
+
 import numpy as np
 import pytest
 from scipy import stats
+from synthetic import planted
 
-from replay_study.analysis import Options
-from replay_study.analysis.effects import find_effects
-from replay_study.analysis.grid import Grid
-from replay_study.analysis.scores import ScoredGrid
-from replay_study.statistics import aggregates, comparisons, intervals, selection, variance
+from replay_study.analysis import designs
+from replay_study.analysis.model.findings import Findings
+from replay_study.analysis.prose.answer import answers
+from replay_study.statistics import (
+    aggregates,
+    comparisons,
+    families,
+    intervals,
+    selection,
+    variance,
+)
 
 SEEDS = 30
 ENVIRONMENTS = [(-1, 0.5), (0, 1), (1, 2)]
@@ -24,14 +33,18 @@ NOISES = {  # Each has mean 0 and variance 1.
 }
 
 
-MOST_MARKED = {
-    "normal": {30: 0.05, 15: 0.25},
-    "skewed": {30: 0.8, 15: 0.9},
-    "two_peaked": {30: 0.8, 15: 0.9},
-}
-"""By the number of runs. A warning on every configuration would say nothing."""
 MOST_MISSED = 0.08
-"""Of all intervals, marked or not."""
+"""Of the intervals for one mean, which skewed runs make too short."""
+LAYOUTS = {
+    "one key": ("env=cart_pole tau=1,2,4,8", None),
+    "grid": ("env=cart_pole tau=1,4,8 optimizer.lr=1e-4,1e-3,1e-2", None),
+    "environments": (
+        "env=acrobot,cart_pole,mountain_car tau=1,8",
+        {"arms": {"plain": [], "huber": ["agent.loss=huber"], "three": ["agent.n_step=3"]}},
+    ),
+}
+STUDIES = int(os.environ.get("SIMULATED_STUDIES", "300"))
+"""Of whole reports, which are slow. The docs' figures come from more."""
 
 
 @pytest.fixture(params=NOISES)
@@ -41,7 +54,6 @@ def noise(request):
     def draw(*shape, seeds=SEEDS):
         return NOISES[request.param](rng, (*shape, seeds))
 
-    draw.most_marked = MOST_MARKED[request.param]
     return draw
 
 
@@ -50,25 +62,52 @@ def assert_rare(events, rate=0.05):
     assert np.mean(events) <= rate + 3 * np.sqrt(rate * (1 - rate) / len(events))
 
 
-def assert_covered_or_marked(missed, scores, noise):
-    """The report warns of an interval if any configuration behind it is fragile."""
-    is_fragile = intervals.is_fragile(scores)
-    print(f"marked {is_fragile.mean():.3f}")
-    assert is_fragile.mean() <= noise.most_marked[np.shape(scores)[-1]]
-    assert_rare(missed, MOST_MISSED)
-    assert_rare(np.array(missed) & ~is_fragile.reshape(len(missed), -1).any(axis=1))
-
-
 def misses(interval, truth):
     return (interval.low > truth) | (interval.high < truth)
 
 
 @pytest.mark.parametrize("method", ["t", "bootstrap"])
-def test_a_mean_is_covered_or_marked_fragile(noise, method):
-    scores = noise(4000)
-    assert_covered_or_marked(
-        misses(intervals.mean_interval(scores, method=method), 0), scores, noise
-    )
+def test_a_mean_is_covered(noise, method):
+    assert_rare(misses(intervals.mean_interval(noise(4000), method=method), 0), MOST_MISSED)
+
+
+@pytest.mark.parametrize("seeds", [10, 20, 30])
+def test_the_skew_that_is_marked_fragile_is_that_which_spoils_an_interval(seeds):
+    def missed(runs_per_squared_skew):
+        shape = 4 * runs_per_squared_skew / seeds
+        runs = np.random.default_rng(0).gamma(shape, size=(20_000, seeds))
+        return misses(intervals.mean_interval(runs), shape).mean()
+
+    print(f"rates {missed(intervals.RUNS_PER_SQUARED_SKEW):.3f} and {missed(25):.3f}")
+    assert missed(25) < 0.065 < 0.07 < missed(intervals.RUNS_PER_SQUARED_SKEW)
+
+
+@pytest.mark.parametrize("confidence", [0.95, 0.998])
+def test_a_verdict_that_is_excused_its_skew_is_sound(noise, confidence):
+    differences = noise(40_000, seeds=10)
+    interval = intervals.mean_interval(differences, confidence)
+    is_marked = comparisons.is_verdict_fragile(differences, interval)
+    assert_rare(intervals.is_fragile(differences) & ~is_marked, 1 - confidence)
+
+
+def test_few_skewed_runs_spoil_an_interval():
+    runs = NOISES["two_peaked"](np.random.default_rng(0), (4000, 9))
+    print(f"rate {misses(intervals.mean_interval(runs), 0).mean():.3f}")
+    assert misses(intervals.mean_interval(runs), 0).mean() > 0.1
+    assert intervals.is_fragile(runs).all()
+
+
+@pytest.mark.parametrize("step", [0, 0.2, 1])
+def test_a_familys_intervals_hold_together_whatever_the_effects(noise, step):
+    first, second = np.triu_indices(6, 1)
+    missed = []
+    for runs in noise(500, 6, seeds=10) + step * np.arange(6)[:, None]:
+        differences = runs[second] - runs[first]
+        rates = families.error_rates(differences, np.full(15, 0.05 / 15))
+        missed.append(
+            misses(intervals.mean_interval(differences, 1 - rates), step * (second - first)).any()
+        )
+    assert_rare(missed)
 
 
 def test_paired_differences_hold_together(noise):
@@ -86,9 +125,7 @@ def test_the_probability_of_improvement(noise):
 
 def test_the_ratio_of_spreads(noise):
     pairs = noise(1000, 2)
-    assert_covered_or_marked(
-        [misses(comparisons.spread_ratio(a / 2, b), 0.5) for a, b in pairs], pairs, noise
-    )
+    assert_rare([misses(comparisons.spread_ratio(a / 2, b), 0.5) for a, b in pairs], MOST_MISSED)
 
 
 def test_the_best_of_equals_is_not_flattered_or_crowned(noise):
@@ -96,10 +133,7 @@ def test_the_best_of_equals_is_not_flattered_or_crowned(noise):
     picks = [selection.held_out_best(scores) for scores in studies]
     assert abs(np.mean([score.estimate for _, score in picks])) < 0.03
     assert studies.mean(axis=-1).max(axis=-1).mean() > 0.3  # What the plain maximum would claim.
-    held_out = [
-        selection.split_seeds(s[row])[1] for s, (row, _) in zip(studies, picks, strict=True)
-    ]
-    assert_covered_or_marked([misses(score, 0) for _, score in picks], held_out, noise)
+    assert_rare([misses(score, 0) for _, score in picks], MOST_MISSED)
     leads = [selection.lead_over_rivals(s[:3], s[:3].mean(axis=1).argmax()) for s in studies]
     assert_rare([(lead.low > 0).all() for lead in leads])
 
@@ -111,60 +145,95 @@ def test_sensitivity(noise, means):
     assert_rare([misses(selection.sensitivity_change(a, b), 0) for a, b in studies])
 
 
-def test_noise_of_unequal_spread_explains_no_variance(noise):
-    spreads = np.array([0.2, 1, 3])[:, None, None, None]
-    studies = noise(400, 3, 4, 2) * spreads + noise(400, 1, 1, 1)
-    assert_rare([any(share.is_found for share in variance.variance_shares(s)) for s in studies])
-
-
-def test_planted_effects_are_found_and_their_shares_covered(noise):
+def test_shares_of_variance_are_covered(noise):
     a, b, _, _ = np.meshgrid([-1, 1], [-1, 1], range(3), range(SEEDS), indexing="ij")
-    studies = noise(400, 2, 2, 3) + a + a * b / 2
-    results = [{s.source: s for s in variance.variance_shares(scores)} for scores in studies]
-    assert all(shares[0,].is_found and shares[0, 1].is_found for shares in results)
+    results = [variance.variance_shares(scores) for scores in noise(400, 2, 2, 3) + a + a * b / 2]
     for source, truth in {(0,): 4 / 9, (0, 1): 1 / 9, "seed": 4 / 9}.items():
-        assert_covered_or_marked(
-            [misses(shares[source].share, truth) for shares in results], studies, noise
-        )
+        assert_rare([misses(shares[source], truth) for shares in results], MOST_MISSED)
 
 
-def environments(noise, *shape, seeds=20):
-    """Three of them, of unequal level and spread."""
-    return [level + spread * noise(*shape, seeds=seeds) for level, spread in ENVIRONMENTS]
+def environments(noise, studies, *shape, seeds=20):
+    """(studies, environments, ..., seeds), of unequal level and spread."""
+    layers = [
+        level + spread * noise(studies, *shape, seeds=seeds) for level, spread in ENVIRONMENTS
+    ]
+    return np.stack(layers, axis=1)
 
 
 def test_aggregates_are_covered(noise):
-    true_iqm = stats.trim_mean(np.concatenate(environments(noise, seeds=10**6)), 0.25)
-    studies = environments(noise, 1000)
-    assert_rare(misses(aggregates.aggregate_mean(studies), 0))
-    assert_rare(misses(aggregates.aggregate_iqm(studies), true_iqm))
-    true_share = np.mean(np.concatenate(environments(noise, seeds=10**6)) > 0)
-    assert_rare(misses(aggregates.performance_profile(studies, np.zeros(1)), true_share))
+    every, studies = environments(noise, 1, seeds=10**6).ravel(), environments(noise, 400, seeds=10)
+    true_iqm, true_share = stats.trim_mean(every, 0.25), np.mean(every > 0)
+    assert_rare([misses(aggregates.aggregate_iqm(scores), true_iqm) for scores in studies])
+    profiles = [aggregates.performance_profile(scores, np.zeros(1)) for scores in studies]
+    assert_rare([misses(profile, true_share) for profile in profiles])
+    assert_rare(
+        [misses(aggregates.price_of_one_setting(s)[2], 0) for s in environments(noise, 500, 5)]
+    )
 
 
-def test_aggregate_differences_and_the_price_are_covered(noise):
-    studies = np.stack(environments(noise, 500, 5), axis=1)
-    assert_rare([misses(aggregates.aggregate_differences(s, 0), 0).any() for s in studies])
-    assert_rare([misses(aggregates.price_of_one_setting(s)[2], 0) for s in studies])
-    assert_rare([misses(aggregates.price_of_one_setting(s[..., :4])[2], 0) for s in studies])
+def redrawn(study, draw, studies):
+    """The findings of a study, again and again, with `draw(design)` added to its scores."""
+    every = designs(study)
+    levels = [design.scores for design in every]
+    for _ in range(studies):
+        for design, level in zip(every, levels, strict=True):
+            design.scores = level + draw(design)
+        yield Findings(every)
 
 
-def test_variants_of_one_environment_are_not_counted_twice(noise):
-    scores = noise(2, seeds=20)
-    twice = aggregates.aggregate_mean([scores, scores], families=[0, 0])
-    np.testing.assert_allclose(twice, aggregates.aggregate_mean([scores]))
+def level(config, noise):
+    return 250.0 if config["env"] == "cart_pole" else -250.0
 
 
-def test_noise_gives_the_first_screen_no_effect_and_no_dependence(noise):
-    configs = [{"tau": tau, "lr": lr} for tau in (1, 4, 8) for lr in (1, 2, 3)]
-    grid, gains = Grid(configs, range(9), []), np.array([[c["tau"] + c["lr"]] for c in configs])
-    studies = noise(300, 9, seeds=10)
-    flat = [find_effects(ScoredGrid(grid, s, 0, Options(), [])) for s in studies]
-    assert_rare([any(e.whole.verdict != "undecided" for e in effects) for effects in flat])
-    cases = [[c for e in effects for own in e.cases.values() for c in own] for effects in flat]
-    assert_rare([any(case.verdict != "undecided" for case in own) for own in cases])
-    additive = [find_effects(ScoredGrid(grid, s + gains, 0, Options(), [])) for s in studies]
-    assert_rare([any(e.dependences for e in effects) for effects in additive])
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+def test_the_aggregate_mean_holds_when_one_environment_has_all_the_spread(seeds):
+    rng = np.random.default_rng(0)
+
+    def draw(design):
+        return rng.normal(0, 10 if design.name == "acrobot" else 0, design.scores.shape)
+
+    study = planted(f"env=acrobot,cart_pole tau=range(1,21) seeds={seeds}", level)
+    suites = (findings.suite for findings in redrawn(study, draw, 100))
+    assert_rare(np.ravel([misses(suite.interval(suite.scores), 50) for suite in suites]))
+
+
+@pytest.mark.parametrize("kind", ["normal", "skewed"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_pure_noise_gives_the_first_screen_no_claim(layout, kind):
+    (overrides, preset), rng = LAYOUTS[layout], np.random.default_rng(0)
+    study = planted(f"{overrides} seeds=20", level, preset=preset)
+    on_the_screen, anywhere = [], []
+    for findings in redrawn(study, lambda d: 30 * NOISES[kind](rng, d.scores.shape), STUDIES):
+        on_the_screen.append(any(finding.is_claim for finding in answers(findings)))
+        matches = [own for design in findings.designs for own in findings.comparisons(design)]
+        anywhere.append(on_the_screen[-1] or any(own.estimate.is_shown for own in matches))
+    assert_rare(on_the_screen)
+    assert_rare(anywhere)
+
+
+@pytest.mark.parametrize(
+    ("layout", "size", "claims"),
+    [("one key", 0.9, 6), ("grid", 0.6, 32), ("environments", 0.7, 60)],
+)
+def test_a_planted_effect_is_found_as_often_as_under_bonferronis_rule(layout, size, claims):
+    """τ = 8 gains `size` standard deviations. The report has at least so many `claims`."""
+    (overrides, preset), rng = LAYOUTS[layout], np.random.default_rng(0)
+    study = planted(
+        f"{overrides} seeds=20",
+        lambda c, n: level(c, n) + 30 * size * (c["tau"] == 8),
+        preset=preset,
+    )
+    ours, theirs = [], []
+    for findings in redrawn(study, lambda d: rng.normal(0, 30, d.scores.shape), STUDIES // 2):
+        design = findings.designs[0]
+        (effect,) = (own for own in findings.effects(design) if own.change[:2] == ("tau", 8))
+        more, less = (
+            design.scores[design.grid.by_value("tau")[tau]].mean(axis=0) for tau in (8, 1)
+        )
+        ours.append(effect.whole.verdict == "better")
+        theirs.append(stats.ttest_rel(more, less).pvalue < 0.05 / claims)
+    print(f"found {np.mean(ours):.3f} against {np.mean(theirs):.3f}")
+    assert np.mean(ours) >= np.mean(theirs) > 0.2
 
 
 def run_until_decided(differences, rounds, confidence, margin):

@@ -1,6 +1,9 @@
 """Figures, exported tables and figures for a paper, from Python and through the real command."""
 
+import io
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,7 @@ from replay_study.analysis.content import Chart
 from replay_study.figures import page, paper, style, tables
 from replay_study.figures.draw import draw
 from replay_study.figures.publish import export_chart, publish
+from replay_study.studies.export import write_csv
 
 TWO = "env=acrobot,cart_pole tau=1,4,8 optimizer.lr=1e-3,1e-2 seeds=4 study=s"
 
@@ -45,7 +49,7 @@ def test_the_command_draws_what_is_out_of_date(tmp_path):
         assert set(pd.read_csv(folder / f"{name}.csv")["tau"]) == {1, 4}
     assert "is up to date" in figures(tmp_path, "multirun/s")
 
-    planted("tau=1,4 seeds=6 study=s")
+    planted("tau=1,4 seeds=6 study=s", skip=lambda config, seed: seed < 4)
     (folder / "mine.txt").touch()
     figures(tmp_path, "--baseline", "tau=4", "--interval", "bootstrap")
     compared = pd.read_csv(folder / "tables/comparisons.csv")
@@ -61,8 +65,12 @@ def test_the_command_draws_what_is_out_of_date(tmp_path):
 def test_a_page_carries_only_so_many_downloads(monkeypatch):
     monkeypatch.setattr(page, "CARRIED", 50_000)
     text = publish(planted("seeds=2 study=s"))[-1].read_text()
-    links = re.findall(r'<a href="([^"]*)" download(?: data-packed="([^"]*)")?>', text)
-    assert 20_000 < sum(len(packed) for _, packed in links) <= 50_000
+    links = re.findall(r'<a href="([^"]*)" download="[^"]*"(?: data-packed="([^"]*)")?>', text)
+    assert (
+        20_000
+        < sum(len(own) for name, own in links if not re.search("tables/.*csv", name))
+        <= 50_000
+    )
     left_out = [name for name, packed in links if not packed]
     assert left_out
     assert all(Path("multirun/s", name).is_file() for name in left_out)
@@ -137,12 +145,12 @@ def test_a_figure_and_a_table_from_the_command_line(tmp_path):
     assert image.width == 4 * 300
     assert {(255, 0, 0), (0, 0, 255)} < {colour for _, colour in image.getcolors(10**6)}
     figures(tmp_path, *chosen, "--output=out/a.tex")
-    assert Path("out/a.tex").read_text().splitlines()[3:7] == [
-        r"arm & acrobot & cart\_pole & all, normalised \\",
-        r"\midrule",
-        r"DQN & $-$290.0 ($-$290.0 to $-$290.0) & 10.0 (10.0 to 10.0) & 22.0 (22.0 to 22.0) \\",
-        r"More \& more & $-$220.0 ($-$220.0 to $-$220.0) & 80.0 (80.0 to 80.0) & "
-        r"36.0 (36.0 to 36.0) \\",
+    lines = Path("out/a.tex").read_text().splitlines()
+    assert lines[3] == r"arm & acrobot & cart\_pole & all, normalised \\"
+    assert lines[6].split(" & ")[:3] == [
+        r"More \& more",
+        r"$-$220.0 ($-$220.0 to $-$220.0) $\dagger$",
+        r"80.0 (80.0 to 80.0) $\dagger$",
     ]
     assert not Path("multirun/s/report.html").exists()
 
@@ -161,6 +169,43 @@ def test_text_stays_text_in_every_table():
     assert r"\textless{}i\textgreater{}\textbar{}\$\_\& & 2 \\" in tables.to_latex(frame)
 
 
+def test_latex_compiles_with_any_label():
+    program = shutil.which("pdflatex") or pytest.skip("pdflatex is not installed")
+    ranges = [(1, 0x250), (0x370, 0x460), (0x2000, 0x2300), (0x4E00, 0x4E10), (0x1F600, 0x1F604)]
+    labels = [f"{chr(code)}x" for start, end in ranges for code in range(start, end)]
+    labels += ["[1]", "a\n\nb", "ε-greedy", "Müller", "x²"]
+    parts = (pd.DataFrame({"τ": labels[i : i + 40]}) for i in range(0, len(labels), 40))
+    body = "\n\n".join(map(tables.to_latex, parts))
+    head = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    Path("t.tex").write_text(f"{head}\n{body}\\end{{document}}", "utf-8")
+    done = subprocess.run([program, "-halt-on-error", "t.tex"], capture_output=True, input=b"")
+    assert done.returncode == 0, done.stdout[-600:]
+    assert all(text in body for text in (r"$\varepsilon$-greedy", r"M\"{u}ller", "U+4E00"))
+
+
+def test_csv_files_are_right_in_excel_and_pandas():
+    study = planted(TWO, gains)
+    files = [file for file in publish(study) if file.suffix == ".csv"]
+    for content in map(Path.read_bytes, files):
+        assert content.isascii() != content.startswith("\ufeff".encode())
+        assert b"'" not in content
+    scores = pd.read_csv(study.path / "figures/tables/scores.csv")
+    assert list(scores["acrobot mean"]) == list(10 * scores["τ"] - 300)
+
+
+def test_exported_runs_keep_their_labels_in_excel_and_pandas():
+    study = planted("seeds=2", preset={"arms": {"ε-greedy": [], "=1": ["agent.n_step=3"]}})
+    write_csv(study, Path())
+    for file in map(Path, ["runs.csv", "episodes.csv"]):
+        assert file.read_bytes().startswith("\ufeffrun_id".encode())
+        assert set(pd.read_csv(file).set_index("run_id")["arm"]) == {"ε-greedy", "'=1"}
+
+
+def test_a_figure_shows_itself_in_a_notebook():
+    picture = paper.figure(planted("seeds=2"), width=4)._repr_png_()
+    assert Image.open(io.BytesIO(picture)).width == 600
+
+
 @pytest.mark.parametrize(
     ("values", "scale"),
     [
@@ -173,7 +218,7 @@ def test_text_stays_text_in_every_table():
 )
 def test_geometric_grids_get_log_axes(values, scale):
     table = pd.DataFrame({"k": pd.Series(values, dtype=object), "y": 1.0, "low": 0.0, "high": 2.0})
-    chart = Chart("", "points", "", "", table.assign(environment="e"), "k", "y")
+    chart = Chart("", "points", "", [], table.assign(environment="e"), "k", "y")
     assert draw(chart).figure.axes[0].get_xscale() == scale
 
 
@@ -190,6 +235,16 @@ def test_a_log_axis_has_room_before_all_its_series_are_drawn():
 def test_an_ordered_key_gets_an_ordered_palette(key, values):
     lightness = [relative_luminance(colour) for colour in style.colours(key, values).values()]
     assert (np.diff(lightness) > 0.03).all()
+
+
+def test_a_value_keeps_its_colour_in_a_figure_that_lacks_the_others():
+    planted("study=s tau=1,2,4,8 seeds=2")
+    by_name = charts(planted("study=s tau=1,2 optimizer.lr=1e-4,1e-2 seeds=2"))
+    few, many = (
+        style.looks(by_name[name]) for name in ("sensitivity_optimizer.lr", "learning_curves")
+    )
+    assert (list(few), list(many)) == ([1, 2], [1, 2, 4, 8])
+    assert few[2][0] == many[2][0]
 
 
 def test_keys_that_change_together_are_named_together():

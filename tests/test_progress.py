@@ -93,7 +93,7 @@ def test_a_terminal_shows_each_configurations_score_so_far(tmp_path):
             pass
     process.communicate()
     run = replay_study.load("multirun/s").runs.iloc[0]
-    assert re.search(rf" {run['tau']:g} +1 +0 +0 +{run['performance']:.3g} ", screen), screen
+    assert re.search(rf" {run['tau']:g} +{run['performance']:.3g} +- +1 +0 +0 ", screen), screen
     assert re.search(r"\d at \d+%", screen)
     assert "already stored" in screen
 

@@ -7,7 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from replay_study.statistics import comparisons, curves, grids, intervals, selection, variance
+from replay_study.statistics import (
+    comparisons,
+    curves,
+    families,
+    grids,
+    intervals,
+    selection,
+    variance,
+)
 
 samples = st.builds(
     lambda seed, n: np.random.default_rng(seed).gamma(2, size=n),
@@ -24,7 +32,7 @@ def test_summaries_match_scipy_with_gaps(sample):
     )
     assert intervals.interquartile_mean(gapped) == pytest.approx(stats.trim_mean(sample, 0.25))
     assert intervals.is_fragile(gapped) == (
-        len(sample) < max(10, 25 * stats.skew(sample, bias=False) ** 2)
+        len(sample) < max(10, 5 * stats.skew(sample, bias=False) ** 2)
     )
 
 
@@ -73,6 +81,38 @@ def test_comparisons_match_scipy():
     assert comparisons.probability_of_improvement([0, 0]).estimate == 0.5
 
 
+def test_flipped_signs_match_scipys_permutation_test():
+    common, *own = np.random.default_rng(0).normal(size=(7, 10))
+    differences = 5 * common + np.array(own)
+
+    def largest_t(signs):
+        return np.abs(stats.ttest_1samp(differences * signs, 0, axis=1).statistic).max()
+
+    every = stats.permutation_test([np.ones(10)], largest_t, permutation_type="samples")
+    expected = 2 * stats.t.sf(np.quantile(every.null_distribution, 0.95), 9)
+    rates = families.error_rates(differences, np.full(6, 0.05 / 6))
+    assert list(rates) == pytest.approx([expected] * 6, rel=0.2)  # Ours are a sample of the flips.
+    assert expected > 2 * 0.05 / 6
+
+
+@given(st.integers(0, 999), st.integers(2, 30))
+def test_a_familys_rates_lie_between_bonferronis_and_none(seed, seeds):
+    rng = np.random.default_rng(seed)
+    differences, shares = (
+        rng.normal(rng.normal(size=(8, 1)), size=(8, seeds)),
+        rng.dirichlet([1] * 8) / 20,
+    )
+    differences[0], differences[1, ::2], differences[2] = 0, np.nan, np.nan
+    rates = families.error_rates(differences, shares)
+    assert ((shares <= rates) & (rates <= shares.sum())).all()
+    assert seeds >= 10 or (rates == shares).all()
+
+
+def test_an_interval_is_cut_only_at_a_limit_that_its_estimate_respects():
+    cut = intervals.Interval(np.array([1, 12]), np.array([-3, 9]), np.array([5, 15])).within(0, 10)
+    np.testing.assert_array_equal(cut[1:], [[0, 9], [5, 15]])
+
+
 def test_verdicts():
     bounds = intervals.Interval(
         None, np.array([1, -9, -2, -2, np.nan]), np.array([9, -1, 2, 9, np.nan])
@@ -104,7 +144,8 @@ def test_sensitivity_is_the_mean_shortfall():
 def test_variance_shares_of_a_noiseless_grid():
     a, b, _ = np.meshgrid([-1, 1], [-1, 0, 1], range(4), indexing="ij")
     shares = {
-        source: share.estimate for source, share, _ in variance.variance_shares(2.0 * a + 3 * a * b)
+        source: share.estimate
+        for source, share in variance.variance_shares(2.0 * a + 3 * a * b).items()
     }
     assert shares == pytest.approx({(0,): 0.4, (1,): 0, (0, 1): 0.6, "seed": 0})
 
@@ -112,7 +153,7 @@ def test_variance_shares_of_a_noiseless_grid():
 @given(st.integers(0, 999), st.integers(3, 6))
 def test_shares_of_variance_are_shares(seed, seeds):
     scores = np.random.default_rng(seed).normal(size=(2, 3, seeds))
-    shares = [share for _, share, _ in variance.variance_shares(scores)]
+    shares = variance.variance_shares(scores).values()
     assert all(0 <= low <= estimate <= high <= 1 for estimate, low, high in shares)
     assert sum(share.estimate for share in shares) == pytest.approx(1)
 

@@ -4,8 +4,7 @@ import pandas as pd
 
 from replay_study.analysis import Options, analyse, designs, effects_table, suite_of
 from replay_study.analysis.content import Chart
-from replay_study.figures.paper import score_table
-from replay_study.figures.tables import to_markdown
+from replay_study.figures.tables import score_table, to_markdown
 from replay_study.messages.wording import with_interval
 from replay_study.store.study import Study
 

@@ -25,18 +25,24 @@ class Chart:
     name: str
     kind: Literal["bands", "points", "histograms", "heatmap", "bars", "cloud"]
     title: str
-    caption: str
-    """Says what each band or bar is, and its n."""
+    remarks: list[str]
+    """The caption's sentences. They say what each band or bar is, and its n."""
     table: pd.DataFrame
     x: str
     y: str
     hue: str | None = None
     panel: str | None = None
     tied: Ties = field(default_factory=dict)
+    hues: list[Any] = field(default_factory=list)
+    """Every value of the hue in the report, so that each has one colour in all its figures."""
     y_label: str | None = None
     """Where the column's name does not say enough."""
     is_extra: bool = False
     """A report of several environments leaves it out, to stay short."""
+
+    @property
+    def caption(self) -> str:
+        return " ".join(self.remarks)
 
     def setting(self, key: str, value: Any) -> dict[str, Any]:
         """A key's value, and those of the keys that change with it."""
@@ -45,8 +51,9 @@ class Chart:
 
 class Table(NamedTuple):
     name: str
-    caption: str
+    remarks: list[str]
     frame: pd.DataFrame
+    """The columns that say what a row is come first, and hold objects. The result follows."""
 
 
 class Finding(NamedTuple):
@@ -57,6 +64,15 @@ class Finding(NamedTuple):
     """An interval behind it may cover less than it states."""
     lead: str = ""
     """The answer without its numbers, to be read first."""
+    parts: tuple["Finding", ...] = ()
+    """Each environment's own answer, led by its name."""
+
+
+class Caution(NamedTuple):
+    text: str
+    table: str = ""
+    filter: str = ""
+    """Picks the rows of that table that it is about."""
 
 
 @dataclass
@@ -69,29 +85,40 @@ class ReportSection:
 
 
 class Outline(NamedTuple):
-    """Coarse curves of all of an environment's configurations, for a reader to choose among."""
+    """One series on one environment, coarsely, for all its configurations."""
 
     environment: str
+    series: str
+    label: str
     unit: str
     x: Array
-    settings: pd.DataFrame
-    mean: Array
-    """(configurations, points)"""
-    half_width: Array
+    rows: list[int]
+    """Where its configurations are in the chooser's table."""
+    bands: Array
+    """(mean, low and high; configurations; points)"""
     caption: str
+
+
+class Chooser(NamedTuple):
+    """Every setting, with its score on each environment, and all the curves to choose among."""
+
+    settings: pd.DataFrame
+    scores: pd.DataFrame
+    chosen: list[int]
+    outlines: list[Outline]
 
 
 @dataclass
 class Report:
     introduction: str
     findings: list[Finding]
-    cautions: list[str]
+    cautions: list[Caution]
     """To be read before the findings."""
     limits: list[str]
     lead: Chart
     """The figure that stands beside the findings."""
     sections: list[ReportSection]
-    outlines: list[Outline]
+    chooser: Chooser
     settings: dict[str, dict[str, Any]]
     """Under a heading each: what all runs share, and what is each environment's or arm's own."""
 

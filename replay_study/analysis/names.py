@@ -4,7 +4,7 @@ from typing import Any
 
 from replay_study.config.keys import spell
 
-ARM = "arm"
+ARM, RATE = "arm", "optimizer.lr"
 
 _SYMBOLS = {"tau": "τ", "agent.gamma": "γ", "agent.n_step": "n-step"}
 _NOUNS = {
@@ -49,6 +49,10 @@ def key_name(key: str) -> str:
 def the_key(key: str) -> str:
     """For use inside a sentence."""
     return f"the {_NOUNS[key]}" if key in _NOUNS else key_name(key)
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
 
 
 def setting_name(key: str, value: Any) -> str:

@@ -1,29 +1,28 @@
 """Assemble a study's report: the answer first, then the sections."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import combinations
 from typing import Any
 
-from replay_study.analysis.across import across_section
-from replay_study.analysis.answer import answers, introduction
-from replay_study.analysis.best import best_section
-from replay_study.analysis.cautions import cautions, limits, missing_table
-from replay_study.analysis.comparison import comparison_section
-from replay_study.analysis.compute import compute_section
 from replay_study.analysis.content import ENVIRONMENT, Chart, Report, ReportSection
-from replay_study.analysis.curves import outlines
-from replay_study.analysis.design import Design, designs
-from replay_study.analysis.diagnostics import diagnostics_section
-from replay_study.analysis.effects import effects_section
-from replay_study.analysis.interactions import interaction_section
-from replay_study.analysis.learning import learning_section
-from replay_study.analysis.merging import merged
+from replay_study.analysis.model.design import Design
+from replay_study.analysis.model.findings import designs
+from replay_study.analysis.model.slices import MOST_PANELS
 from replay_study.analysis.names import ARM
 from replay_study.analysis.options import Options
-from replay_study.analysis.sensitivity import sensitivity_section
-from replay_study.analysis.slices import MOST_PANELS
-from replay_study.analysis.suite import suite_of
-from replay_study.analysis.summary import summary_section
+from replay_study.analysis.prose.answer import answers, introduction
+from replay_study.analysis.prose.cautions import cautions, limits, missing_table
+from replay_study.analysis.sections.across import across_section
+from replay_study.analysis.sections.best import best_section
+from replay_study.analysis.sections.comparison import comparison_section
+from replay_study.analysis.sections.compute import compute_section
+from replay_study.analysis.sections.effects import effects_section
+from replay_study.analysis.sections.interactions import interaction_section
+from replay_study.analysis.sections.learning import learning_section
+from replay_study.analysis.sections.merging import merged
+from replay_study.analysis.sections.sensitivity import sensitivity_section
+from replay_study.analysis.sections.series import chooser, diagnostics_section
+from replay_study.analysis.sections.summary import summary_section
 from replay_study.config.keys import Tree, swept_values
 from replay_study.store.study import Study
 
@@ -42,32 +41,46 @@ SECTIONS = (
 
 def analyse(study: Study, options: Options | None = None) -> Report:
     every = designs(study, options)
-    scored = [design for design in every if design.grid.rows]
-    current = [design for design in scored if design.is_current] or scored
-    suite = suite_of(current)
-    sections = [merged({suite.name: across_section(suite)}, is_alone=True)] if suite else []
+    findings = every[0].findings
+    scored, sections = findings.designs, []
+    if suite := findings.suite:
+        sections.append(_side_by_side({suite: across_section(suite)}, is_alone=True))
     for make in SECTIONS:
         made = {design: make(design) for design in (every if make is summary_section else scored)}
-        for design, section in made.items():
-            for chart in section.charts if section else ():
-                chart.tied = design.grid.tied
-        if own := {design.name: section for design, section in made.items() if section}:
-            sections.append(merged(own, is_alone=len(every) == 1))
+        if own := {design: section for design, section in made.items() if section}:
+            sections.append(_side_by_side(own, is_alone=len(every) == 1))
         if make is summary_section and (missing := missing_table(study)):
             sections[-1].tables.append(missing)
     _name_apart(sections)
+    _share_hues(sections)
     for section in sections:
         _mark_transposes(section.charts)
     return Report(
-        introduction(current, suite),
-        answers(current, suite),
+        introduction(findings),
+        answers(findings),
         cautions(study, every),
         list(limits(scored)),
         _take_lead(sections),
         sections,
-        outlines(scored),
+        chooser(scored),
         _settings(every),
     )
+
+
+def _side_by_side(sections: dict[Any, ReportSection], is_alone: bool) -> ReportSection:
+    for scored, section in sections.items():
+        for chart in section.charts:
+            chart.tied = scored.grid.tied
+    return merged({scored.name: section for scored, section in sections.items()}, is_alone)
+
+
+def _share_hues(sections: list[ReportSection]) -> None:
+    charts = [chart for section in sections for chart in section.charts if chart.hue]
+    values: dict[str | None, set[Any]] = defaultdict(set)
+    for chart in charts:
+        values[chart.hue].update(chart.table[chart.hue].tolist())
+    for chart in charts:
+        chart.hues = list(values[chart.hue])
 
 
 def _take_lead(sections: list[ReportSection]) -> Chart:
@@ -93,7 +106,8 @@ def _name_apart(sections: list[ReportSection]) -> None:
     seen: Counter[str] = Counter()
     for chart in (chart for section in sections for chart in section.charts):
         seen[name := chart.name.lower()] += 1  # Some file systems ignore case.
-        chart.name += f"-{seen[name]}" * (seen[name] > 1)
+        if seen[name] > 1:
+            chart.name += f"-{seen[name]}"
 
 
 def _settings(designs: list[Design]) -> dict[str, dict[str, Any]]:

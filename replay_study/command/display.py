@@ -36,8 +36,7 @@ class Grid:
         for label in self.values.keys() & LABELS:  # As they were declared.
             self.values[label] = list(dict.fromkeys(getattr(e, label) for e in plan.entries))
         self.swept = [key for key in self.values if key not in LABELS]
-        has_labels = any(entry.arm or entry.environment for entry in plan.entries)
-        self.keys = telling_columns(self._configs.values()) if has_labels else self.swept
+        self.keys = telling_columns(self._configs.values())
         self.learners = self.values.get("learner", [plan.entries[0].cell.config.learner])
 
     def cells(self, config_id: str) -> list[str]:
@@ -71,7 +70,7 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
         )
     if missing:
         workers, is_local = min(workers, missing), plan.command.executor.name == "local"
-        work = f" on {count(workers, 'worker')}" * is_local
+        work = f" on {count(workers, 'worker')}" if is_local else ""
         if backlog.is_timed:
             work += f": about {_time_needed(backlog, workers if is_local else 1)}"
         lines.append(f"{missing:,} to run{work}, taking {decimal(round(backlog.disk))} of disk")
@@ -115,16 +114,16 @@ class Scores:
         means = {cell: total / len(self._scores[cell]) for cell, total in self._sums.items()}
         best = heapq.nlargest(min(rows, 10), means, key=means.__getitem__)
         note = f"The {len(best)} highest of {len(self._scores):,} means are flattered by luck.\n"
-        return list(dict.fromkeys([*best, *first]))[:rows], note * bool(best)
+        return list(dict.fromkeys([*best, *first]))[:rows], note if best else ""
 
     def table(self, grid: Grid, cells: list[str]) -> list[list[Any]]:
         rows: list[list[Any]] = [
-            [*grid.keys, "runs", "diverged", "failed", "performance", "± s.e."]
+            [*grid.keys, "performance", "± s.e.", "runs", "diverged", "failed"]
         ]
         for cell in cells:
             counts = self.statuses[cell, "diverged"], self.statuses[cell, "failed"]
             scores = self._scores[cell]
-            rows.append([*grid.cells(cell), len(scores), *counts, *_mean_and_error(scores)])
+            rows.append([*grid.cells(cell), *_mean_and_error(scores), len(scores), *counts])
         return rows
 
 
@@ -134,7 +133,7 @@ def summarise(plan: Plan, grid: Grid) -> str:
     shown, note = scores.fitting(_MOST_ROWS)
     if failed := sum(runs for (_, status), runs in scores.statuses.items() if status == "failed"):
         note += f"The means leave out {count(failed, 'failed run')}, and so may be biased.\n"
-    hint = " Draw them with: python -m replay_study.figures" * (not plan.command.draw)
+    hint = "" if plan.command.draw else " Draw them with: python -m replay_study.figures"
     return f"{align(scores.table(grid, shown))}\n{note}Results are in {plan.path}.{hint}"
 
 

@@ -7,13 +7,15 @@ import math
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from replay_study.config.compose import Composer
 from replay_study.figures.stamp import Stamp
 from replay_study.messages.console import printing_anywhere
 from replay_study.messages.errors import UsageError
 from replay_study.store.manifest import MANIFEST
+
+if TYPE_CHECKING:
+    from replay_study.config.compose import Composer
 
 _FOR_ONE_FIGURE = ("width", "height", "colour", "no_caption")
 
@@ -117,14 +119,20 @@ def _analysis_options(given: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+def _composer() -> "Composer":
+    from replay_study.config.compose import Composer  # Hydra is slow to import, and seldom needed.
+
+    return Composer()
+
+
 def _conditions(overrides: list[str]) -> dict[str, list[Any]]:
-    axes = Composer().parse(overrides) if overrides else []
+    axes = _composer().parse(overrides) if overrides else []
     return {axis.key: list(axis.values) for axis in axes}
 
 
 def _find_studies(folders: list[Path]) -> list[Path]:
     studies = []
-    for given in folders or [Path(Composer().compose([])["store"])]:
+    for given in folders or [Path(_composer().compose([])["store"])]:
         folder = given.expanduser()
         found = sorted([*folder.glob(MANIFEST)] or folder.glob(f"*/{MANIFEST}"))
         if not found:

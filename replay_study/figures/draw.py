@@ -29,7 +29,7 @@ class Panel(NamedTuple):
     table: pd.DataFrame
 
 
-class Drawing(NamedTuple):
+class DrawnChart(NamedTuple):
     figure: Figure
     caption_share: float
     """Of its height, at the bottom."""
@@ -41,12 +41,12 @@ def draw(
     height: float | None = None,
     colours: Sequence[Any] | Mapping[Any, Any] = (),
     has_caption: bool = True,
-) -> Drawing:
+) -> DrawnChart:
     """Call it inside `style.theme()`. Sizes are in inches."""
     rows = _arranged(chart)
     columns = max(map(len, rows))
     width = width or _usual_width(chart, columns)
-    looks = style.looks(chart.hue, chart.table[chart.hue].tolist() if chart.hue else [], colours)
+    looks = style.looks(chart, colours)
     has_legend = chart.hue not in (None, chart.panel) and chart.kind != "heatmap"
     caption = _wrapped(f"{chart.title}. {chart.caption}", width) if has_caption else []
     strip = _CAPTION_LINE * len(caption) + 0.08 * has_caption
@@ -83,7 +83,7 @@ def draw(
     if caption:
         place = 0.06 / width, (strip - 0.04) / height
         figure.text(*place, "\n".join(caption), va="top", fontsize=CAPTION_SIZE, color="#555555")
-    return Drawing(figure, strip / height)
+    return DrawnChart(figure, strip / height)
 
 
 def _arranged(chart: Chart) -> list[list[Panel]]:

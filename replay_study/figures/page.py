@@ -2,10 +2,10 @@
 
 import base64
 import gzip
+import hashlib
 import json
 import shlex
 from collections.abc import Sequence
-from importlib import resources
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -13,20 +13,20 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.content import Outline, Report, ReportSection
+from replay_study.analysis.content import Chooser, Report, ReportSection
 from replay_study.analysis.names import key_name
 from replay_study.config.keys import spell
+from replay_study.figures import style
+from replay_study.figures.libraries import libraries
 from replay_study.figures.tables import cell_texts
-from replay_study.messages.wording import count, number
+from replay_study.messages.wording import count
 from replay_study.store.study import Study
 
 FIRST_ROWS = 100
 CARRIED = 2_000_000
 """Bytes of downloads, as packed. The page links to the rest, in the folder beside it."""
-LEVELS = 999
-"""Curves are rounded to this many levels, which is finer than a plot's pixels."""
 
-_DRAWING_PACKAGES = ("replay-study", "numpy", "scipy", "pandas", "matplotlib", "plotly")
+_DRAWING_PACKAGES = ("replay-study", "numpy", "scipy", "pandas", "matplotlib", "seaborn")
 
 
 class Export(NamedTuple):
@@ -59,8 +59,8 @@ def render_page(
         "spell": spell,
         "cells": cell_texts,
         "heading": _heading,
+        "layout": _layout,
     }
-    library = (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
     return environment.get_template("page.html.jinja").render(
         study=study,
         report=report,
@@ -68,18 +68,21 @@ def render_page(
         charts=charts,
         tables=tables,
         flags=flags,
-        library=library,
-        chooser=_chooser(report.outlines),
+        libraries=libraries(),
+        chooser=_chooser(report.chooser),
         versions={name: version(name) for name in _DRAWING_PACKAGES},
         first_rows=FIRST_ROWS,
-        carried=_carried([*charts.values(), *tables.values()]),
+        carried=_carried(list(charts.values()), list(tables.values())),
     )
 
 
-def _carried(exports: list[Export]) -> dict[tuple[str, str], str]:
-    """The smallest files that fit, by stem and kind. A PNG is in the page already, as an image."""
-    files = {(e.stem, kind): e.files[kind] for e in exports for kind in e.files if kind != "png"}
-    carried, room = {}, CARRIED
+def _carried(charts: list[Export], tables: list[Export]) -> dict[tuple[str, str], str]:
+    """By stem and kind: each table's CSV, of which a filter saves a part, and the smallest others.
+
+    A PNG is in the page already, as an image.
+    """
+    files = {(e.stem, k): e.files[k] for e in [*charts, *tables] for k in e.files if k != "png"}
+    carried, room = {(e.stem, "csv"): _packed(files.pop((e.stem, "csv"))) for e in tables}, CARRIED
     for name in sorted(files, key=lambda name: len(files[name])):
         packed = _packed(files[name])
         if (room := room - len(packed)) < 0:
@@ -111,32 +114,34 @@ def _heading(column: str) -> str:
     return key_name(column).replace("_", " ") if column.isidentifier() else key_name(column)
 
 
-def _chooser(outlines: list[Outline]) -> dict[str, Any]:
-    """A row for each setting, with its score and its curve on each environment that has it."""
-    extra = ["label", "score", "is_shown"]
-    every = pd.concat([outline.settings.astype(object) for outline in outlines])
-    shown = set(every["label"][every["is_shown"].astype(bool)])
-    every = every.drop_duplicates("label")
-    if len(every) > FIRST_ROWS:  # What is ticked must be in sight.
-        every = every.sort_values("is_shown", ascending=False, kind="stable")
-    labels, keys = every["label"].tolist(), list(every.columns.drop(extra))
-    rows = [
-        ["" if value != value else spell(value) for value in row] for row in every[keys].to_numpy()
-    ]
-    plots = []
-    for outline in outlines:
-        own = pd.Index(outline.settings["label"]).get_indexer(labels)
-        scores = outline.settings["score"].to_numpy()
-        for row, i in zip(rows, own, strict=True):
-            row.append(number(scores[i]) if i >= 0 else "")
-        floor, unit = outline.mean.min(), np.ptp(outline.mean) / LEVELS or 1.0
-        levels = np.nan_to_num([outline.mean - floor, outline.half_width]) / unit
-        steps = np.diff(levels.round().astype(int), prepend=0)  # Small numbers pack better.
-        plots.append(
-            {"name": outline.environment, "unit": outline.unit, "caption": outline.caption}
-            | {"x": outline.x.tolist(), "floor": floor, "scale": unit, "own": own.tolist()}
-            | {"mean": steps[0].tolist(), "half": steps[1].tolist()}
-        )
-    columns = [*keys, *(f"score on {outline.environment}" for outline in outlines)]
-    chosen = [row for row, label in enumerate(labels) if label in shown]
-    return {"columns": columns, "rows": rows, "labels": labels, "chosen": chosen, "plots": plots}
+def _layout(frame: pd.DataFrame) -> dict[str, Any]:
+    """What `Listing` in tables.js needs to know. The columns before the first number are pinned."""
+    is_numeric = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
+    keys = {*frame.columns, *frame.get("key", ())}
+    headings = {key: _heading(key) for key in sorted(keys)}
+    return {"keys": list(frame.columns), "headings": headings, "pinned": is_numeric.index(True)}
+
+
+def _chooser(chooser: Chooser) -> dict[str, Any]:
+    settings, scores, chosen, outlines = chooser
+    frame = settings.join(scores.add_prefix("score on "))
+    rows = cell_texts(frame)
+    names = (repr(row[: len(settings.columns)]).encode() for row in rows)
+    return {
+        "layout": _layout(frame),
+        "rows": rows,
+        "ids": [hashlib.sha256(name).hexdigest()[:10] for name in names],
+        "chosen": chosen,
+        "colours": style.distinct_colours(),
+        "outlines": [
+            own._asdict() | {"x": own.x.tolist(), "bands": _base64(_short_floats(own.bands))}
+            for own in outlines
+        ],
+    }
+
+
+def _short_floats(values: np.ndarray) -> bytes:
+    """As float32, rounded to the first three of its four bytes, which keep about five digits."""
+    with np.errstate(over="ignore"):
+        bits = values.astype("<f4").view("<u4")
+    return bytes(((bits + 0x80) & 0xFFFFFF00).astype("<u4").tobytes())

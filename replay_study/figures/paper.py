@@ -4,16 +4,15 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 
 from replay_study.analysis import Options, analyse
 from replay_study.analysis.content import ENVIRONMENT, Report
+from replay_study.analysis.model.scores import MEASURES
 from replay_study.analysis.names import setting_name
-from replay_study.analysis.scores import MEASURES
 from replay_study.figures import style
 from replay_study.figures.draw import draw
-from replay_study.figures.tables import scores_by_environment, to_latex
+from replay_study.figures.tables import score_latex
 from replay_study.messages.errors import UsageError
 from replay_study.messages.wording import listing
 from replay_study.store.study import Study, open_study
@@ -49,20 +48,14 @@ def figure(
         raise UsageError(f"smooth applies to curves of the return, and not to {name}")
     chart = charts[name]
     if chosen := [setting_name(*condition) for condition in _conditions(options)]:
-        chart.caption += f" Only runs with {listing(chosen)}."
+        chart.remarks.append(f"Only runs with {listing(chosen)}.")
     with style.theme():
         return draw(chart, width, height, colours, caption).figure
 
 
 def latex_table(study: Source, **options: Any) -> str:
     """A `tabular` for booktabs: each setting's mean and 95% interval on each environment."""
-    table = to_latex(score_table(_report(study, options)))
-    return f"% Mean {MEASURES[Options(**options).score].name}, with its 95% interval.\n{table}"
-
-
-def score_table(report: Report) -> pd.DataFrame:
-    frames = {name: table.frame for name, table in report.tables.items()}
-    return scores_by_environment(frames["summary"], frames.get("aggregate"))
+    return score_latex(_report(study, options), MEASURES[Options(**options).score].name)
 
 
 def _conditions(options: dict[str, Any]) -> Iterator[tuple[str, Any]]:

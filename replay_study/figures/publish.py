@@ -10,12 +10,12 @@ from PIL import Image
 
 from replay_study.analysis import Options, analyse
 from replay_study.analysis.content import Chart
+from replay_study.analysis.model.scores import MEASURES
 from replay_study.config.keys import spell
 from replay_study.figures import style
 from replay_study.figures.draw import draw
 from replay_study.figures.page import Export, render_page
-from replay_study.figures.paper import score_table
-from replay_study.figures.tables import to_csv, to_latex, to_markdown
+from replay_study.figures.tables import score_latex, score_table, to_csv, to_latex, to_markdown
 from replay_study.store.files import replacing
 from replay_study.store.study import Study
 
@@ -25,21 +25,25 @@ PNG_DPI = 160
 def publish(study: Study, options: Options | None = None, has_all: bool = False) -> list[Path]:
     """Returns the files that it wrote, the report last."""
     options = options or Options()
-    report, flags = analyse(study, options), _flags(options) + ["--all"] * has_all
-    has_all = has_all or len(report.outlines) == 1
+    report, flags = analyse(study, options), _flags(options, has_all)
+    has_all = has_all or len(report.chooser.scores.columns) == 1
     charts = {
         name: export_chart(chart)
         for name, chart in report.charts.items()
         if has_all or not chart.is_extra
     }
-    frames = {name: table.frame for name, table in report.tables.items()}
-    writers = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
+    texts = {
+        name: {"csv": to_csv(frame), "md": to_markdown(frame), "tex": to_latex(frame)}
+        for name, _, frame in report.tables.values()
+    }
+    texts["scores"] = {
+        "csv": to_csv(score_table(report, has_numbers=True)),
+        "md": to_markdown(score_table(report)),
+        "tex": score_latex(report, MEASURES[options.score].name),
+    }
     tables = {
-        name: Export(
-            f"figures/tables/{name}",
-            {kind: write(frame).encode() for kind, write in writers.items()},
-        )
-        for name, frame in (frames | {"scores": score_table(report)}).items()
+        name: Export(f"figures/tables/{name}", {kind: text.encode() for kind, text in own.items()})
+        for name, own in texts.items()
     }
     files = {
         f"{export.stem}.{kind}": content
@@ -71,13 +75,13 @@ def export_chart(chart: Chart) -> Export:
     return Export(f"figures/{_file_name(chart.name)}", files, size)
 
 
-def _flags(options: Options) -> list[str]:
+def _flags(options: Options, has_all: bool) -> list[str]:
     """The options as the command takes them, defaults included."""
     flags = [f"--baseline={key}={spell(value)}" for key, value in options.baseline.items()]
     for name in ("score", "interval", "threshold", "margin", "smooth"):
         if (value := getattr(options, name)) is not None:
             flags.append(f"--{name}={spell(value)}")
-    return flags
+    return [*flags, "--all"] if has_all else flags
 
 
 def _file_name(name: str) -> str:

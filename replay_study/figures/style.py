@@ -1,19 +1,22 @@
 """Colours and axes that are the same in every figure."""
 
+import io
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-import seaborn as sns  # type: ignore[import-untyped, unused-ignore]
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-from replay_study.analysis.names import ARM, key_name
+from replay_study.analysis.content import Chart
+from replay_study.analysis.names import ARM, is_number, key_name
 from replay_study.config.keys import sort_key, spell
+from replay_study.figures.font import font_name
 from replay_study.messages.errors import UsageError
 
 INK = "#333333"
@@ -32,7 +35,7 @@ def theme() -> AbstractContextManager[None]:
         "legend.handlelength": 1.4,
         "legend.handletextpad": 0.3,
         "legend.frameon": False,
-        "font.sans-serif": ["DejaVu Sans"],  # Matplotlib ships it, so every machine draws alike.
+        "font.sans-serif": [font_name()],
         "pdf.fonttype": 42,
         "text.parse_math": False,  # A name with $ in it is text.
     }
@@ -46,11 +49,15 @@ class ThemedFigure(Figure):
         with theme():
             super().savefig(*arguments, **options)
 
+    def _repr_png_(self) -> bytes:
+        """For a notebook, which shows a figure by itself only once pyplot has made one."""
+        self.savefig(picture := io.BytesIO(), format="png", dpi=150)
+        return picture.getvalue()
+
 
 def colours(key: str, values: Sequence[Any]) -> dict[Any, Any]:
     """For a key's sorted values. Numbers run from dark to light, and names get distinct hues."""
-    numbers = [value for value in values if type(value) in (int, float)]
-    if len(numbers) > 1 and all(value in numbers or value is None for value in values):
+    if len(values) > 1 and all(value is None or is_number(value) for value in values):
         shades = sns.color_palette("viridis", as_cmap=True)(np.linspace(0.05, 0.8, len(values)))
         return dict(zip(values, map(tuple, shades), strict=True))
     ranks = [arm.rank for arm in values] if key == ARM else range(len(values))
@@ -58,11 +65,19 @@ def colours(key: str, values: Sequence[Any]) -> dict[Any, Any]:
     return {value: hues[rank] for value, rank in zip(values, ranks, strict=True)}
 
 
+def distinct_colours() -> list[str]:
+    return list(sns.color_palette("colorblind").as_hex())
+
+
 def looks(
-    key: str | None, values: Sequence[Any], chosen: Sequence[Any] | Mapping[Any, Any] = ()
+    chart: Chart, chosen: Sequence[Any] | Mapping[Any, Any] = ()
 ) -> dict[Any, tuple[Any, str]]:
-    """Each value's colour and marker. Colours may be chosen by value, or in the legend's order."""
-    usual = colours(key, ordered(values)) if key else {None: INK}
+    """Each hue's colour and marker. Colours may be chosen by value, or in the legend's order."""
+    usual: dict[Any, Any] = {None: INK}
+    if chart.hue:
+        values = ordered(chart.table[chart.hue].tolist())
+        every = colours(chart.hue, ordered([*values, *chart.hues]))
+        usual = {value: every[value] for value in values}
     if not isinstance(chosen, Mapping):
         if len(chosen) not in (0, len(usual)):
             raise UsageError(f"colours: the figure needs {len(usual)}, and got {len(chosen)}")
@@ -72,8 +87,8 @@ def looks(
             raise UsageError(f"colours: the figure has no line {spell(value)}")
         if not is_color_like(colour):
             raise UsageError(f"colours: {colour} is not a colour that Matplotlib knows")
-    every = (usual | dict(chosen)).items()
-    return {value: (colour, MARKERS[i % len(MARKERS)]) for i, (value, colour) in enumerate(every)}
+    final = (usual | dict(chosen)).items()
+    return {value: (colour, MARKERS[i % len(MARKERS)]) for i, (value, colour) in enumerate(final)}
 
 
 def ordered(values: Any) -> list[Any]:
@@ -82,7 +97,7 @@ def ordered(values: Any) -> list[Any]:
 
 def short(value: Any) -> str:
     """A config value, as a tick or legend shows it."""
-    if type(value) in (int, float) and value >= 1000 and value % 1000 == 0:
+    if is_number(value) and value >= 1000 and value % 1000 == 0:
         return f"{value // 10**6:.0f}M" if value % 10**6 == 0 else f"{value // 1000:.0f}k"
     text = "none" if value is None else f"{value:.4g}" if isinstance(value, float) else spell(value)
     return text if len(text) <= 28 else f"{text[:13]}…{text[-14:]}"
@@ -99,7 +114,7 @@ def count_axis(axes: Axes) -> None:
 
 def value_axis(axes: Axes, values: list[Any], has_value_ticks: bool = True) -> Callable[[Any], Any]:
     """Lay sorted values along x, on a log scale if they are geometric. Returns their positions."""
-    is_numeric = all(type(value) in (int, float) for value in values)
+    is_numeric = all(is_number(value) for value in values)
     places = np.array(values if is_numeric else range(len(values)), float)
     # Else a first series at one value can give a log axis no width, and NumPy warns.
     axes.update_datalim(np.column_stack([places, places]), updatey=False)

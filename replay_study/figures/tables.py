@@ -7,24 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from replay_study.analysis.content import ENVIRONMENT
+from replay_study.analysis.content import ENVIRONMENT, Report
 from replay_study.analysis.names import key_name
 from replay_study.config.keys import spell
+from replay_study.figures.latex import escaped
+from replay_study.messages.tables import as_text, with_encoding_mark
 from replay_study.messages.wording import number, with_interval
-
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "τ": r"$\tau$",
-    "γ": r"$\gamma$",
-    "×": r"$\times$",
-}
 
 
 def cell_texts(frame: pd.DataFrame) -> list[list[str]]:
@@ -37,12 +25,16 @@ def cell_texts(frame: pd.DataFrame) -> list[list[str]]:
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """At full precision."""
-    safe = frame.rename(columns=_not_a_formula)
+    """At full precision, for Excel and pandas alike once it is encoded as UTF-8."""
+
+    def cell(value: Any) -> str:
+        return as_text(value) if isinstance(value, str) else _text(value, is_exact=True)
+
+    safe = frame.rename(columns=as_text)
     for name, column in safe.items():
         if not pd.api.types.is_numeric_dtype(column):
-            safe[name] = list(map(_not_a_formula, column.tolist()))
-    return str(safe.to_csv(index=False, lineterminator="\n"))
+            safe[name] = list(map(cell, column.tolist()))
+    return with_encoding_mark(safe.to_csv(index=False, lineterminator="\n"))
 
 
 def to_markdown(frame: pd.DataFrame) -> str:
@@ -60,8 +52,7 @@ def to_latex(frame: pd.DataFrame) -> str:
     """A `tabular` for the booktabs package."""
 
     def line(cells: Any) -> str:
-        text = " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells)
-        return re.sub(r"(?<![^ (])-(?=\d)", "$-$", text) + " \\\\\n"
+        return " & ".join(map(escaped, cells)) + " \\\\\n"
 
     align = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)
     body = "".join(map(line, cell_texts(frame)))
@@ -69,19 +60,32 @@ def to_latex(frame: pd.DataFrame) -> str:
     return f"{head}{body}\\bottomrule\n\\end{{tabular}}\n"
 
 
-def scores_by_environment(summary: pd.DataFrame, aggregate: pd.DataFrame | None) -> pd.DataFrame:
-    """For a paper: a row per setting, and a column of mean and interval per environment."""
-    keys = list(summary.columns[1 : summary.columns.get_loc("n")])
+def score_table(report: Report, has_numbers: bool = False) -> pd.DataFrame:
+    """For a paper: a row per setting, and each environment's mean with its interval.
+
+    That is one column of text, with a dagger if it is fragile, or else a column for each number.
+    """
+    summary, aggregate = report.tables["summary"].frame, report.tables.get("aggregate")
+    keys = list(summary.columns[1 : summary.columns.get_loc("mean")])
     parts = dict(list(summary.groupby(ENVIRONMENT, sort=False)))
-    if aggregate is not None and set(keys) <= set(aggregate):
-        parts["all, normalised"] = aggregate
-    rows: dict[tuple[Any, ...], dict[str, str]] = {}
+    if aggregate and set(keys) <= set(aggregate.frame):
+        parts["all, normalised"] = aggregate.frame
+    rows: dict[tuple[Any, ...], dict[str, Any]] = {}
     for name, own in parts.items():
-        for *setting, mean, low, high in own[[*keys, "mean", "low", "high"]].to_numpy(object):
-            text = "" if math.isnan(mean) else with_interval(mean, low, high)
-            rows.setdefault(tuple(setting), {})[name] = text
-    cells = [[*setting, *(own.get(name, "") for name in parts)] for setting, own in rows.items()]
-    return pd.DataFrame(cells, columns=[*map(key_name, keys), *parts], dtype=object)
+        for run in own.to_dict("records"):
+            row = rows.setdefault(tuple(run[key] for key in keys), {})
+            if has_numbers:
+                row |= {f"{name} {part}": run[part] for part in ("mean", "low", "high", "fragile")}
+            elif not math.isnan(run["mean"]):
+                text = with_interval(run["mean"], run["low"], run["high"])
+                row[name] = f"{text} †" if run["fragile"] else text
+    settings = pd.DataFrame(list(rows), columns=list(map(key_name, keys)), dtype=object)
+    return pd.concat([settings, pd.DataFrame(rows.values())], axis=1)
+
+
+def score_latex(report: Report, measure: str) -> str:
+    comment = f"% Mean {measure}, with its 95% interval. A dagger marks a fragile one."
+    return f"{comment}\n{to_latex(score_table(report))}"
 
 
 def _text(value: Any, is_exact: bool) -> str:
@@ -92,8 +96,3 @@ def _text(value: Any, is_exact: bool) -> str:
     if isinstance(value, float):
         return "never" if value == math.inf else number(value)
     return "" if value is pd.NA else f"{value:,}"
-
-
-def _not_a_formula(value: Any) -> str:
-    is_risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_risky else _text(value, is_exact=True)

@@ -8,6 +8,16 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
+def span(fewest: int, most: int, noun: str) -> str:
+    """3 to 5 seeds"""
+    return f"{fewest:,} to {count(most, noun)}" if fewest < most else count(most, noun)
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the rest alone, and a symbol such as τ too."""
+    return text[:1].upper() + text[1:] if text[:1].isascii() else text
+
+
 def number(value: float) -> str:
     size = abs(value)
     if math.isnan(value):
@@ -17,10 +27,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if size >= 1000 else f"{value:.1f}"
 
 
-def with_interval(estimate: float, low: float, high: float) -> str:
+def with_interval(estimate: float, low: float, high: float, *, unit: str = "") -> str:
     if math.isnan(low):
-        return f"{number(estimate)} (no interval)"
-    return f"{number(estimate)} ({number(low)} to {number(high)})"
+        return f"{number(estimate)}{unit} (no interval)"
+    return f"{number(estimate)}{unit} ({number(low)} to {number(high)})"
 
 
 def listing(items: Sequence[str]) -> str:

@@ -1,16 +1,19 @@
 """Compare configurations by their differences, seed by seed."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from replay_study.statistics.intervals import (
     CONFIDENCE,
     FEW_RUNS,
     Array,
     Interval,
+    is_fragile,
     mean_interval,
     moments,
+    share_interval,
     simultaneous,
     t_quantile,
 )
@@ -24,7 +27,7 @@ def paired_differences(
     return mean_interval(differences, simultaneous(len(differences), confidence))
 
 
-def verdicts(difference: Interval, margin: float, seeds: ArrayLike) -> Array:
+def verdicts(difference: Interval, margin: Any, seeds: ArrayLike) -> Array:
     """`better`, `worse`, `equivalent` if the interval is within the margin, or `undecided`.
 
     A few seeds can all miss a common kind of failure, so they never show equivalence.
@@ -35,14 +38,21 @@ def verdicts(difference: Interval, margin: float, seeds: ArrayLike) -> Array:
     return np.select(list(cases.values()), list(cases), "undecided")
 
 
-def probability_of_improvement(differences: ArrayLike, confidence: float = CONFIDENCE) -> Interval:
+def is_verdict_fragile(differences: Array, interval: Interval) -> Array:
+    """As `is_fragile`, but for a difference so clear that skew cannot account for it.
+
+    From 10 seeds, that is one which an interval of twice the width would still show. Allows gaps.
+    """
+    n, mean, deviation = moments(differences)
+    is_clear = np.abs(mean) > interval.high - interval.low
+    fragile: Array = is_fragile(differences) & ~(is_clear & (n >= FEW_RUNS) & (deviation > 0))
+    return fragile
+
+
+def probability_of_improvement(differences: ArrayLike, confidence: Any = CONFIDENCE) -> Interval:
     """The chance of winning on a new seed, with an exact interval. Ties count half."""
-    values = np.asarray(differences, float)
-    n, wins = moments(values).n, (values > 0).sum(axis=-1) + (values == 0).sum(axis=-1) / 2
-    fewest, most, tail = np.floor(wins), np.ceil(wins), (1 - confidence) / 2
-    low = np.where(fewest > 0, special.betaincinv(fewest, n - fewest + 1, tail), 0.0)
-    high = np.where(most < n, special.betaincinv(most + 1, n - most, 1 - tail), 1.0)
-    return Interval(wins / np.where(n > 0, n, np.nan), low, high)
+    n, share, _ = moments((np.sign(differences) + 1) / 2)
+    return share_interval(share, n, confidence)
 
 
 def jackknife(estimate: ArrayLike, leaving_out: Array, confidence: float = CONFIDENCE) -> Interval:

@@ -13,12 +13,22 @@ Method = Literal["t", "bootstrap"]
 CONFIDENCE = 0.95
 RESAMPLES = 4000
 FEW_RUNS = 10
+RUNS_PER_SQUARED_SKEW = 5
 
 
 class Interval(NamedTuple):
     estimate: Any
     low: Any
     high: Any
+
+    def within(self, lowest: Any, highest: Any) -> "Interval":
+        """Cut to the possible range. A limit that the estimate itself passes was no limit."""
+        estimate, low, high = self
+        return Interval(
+            estimate,
+            np.maximum(low, np.where(estimate >= lowest, lowest, -np.inf)),
+            np.minimum(high, np.where(estimate <= highest, highest, np.inf)),
+        )
 
 
 class Moments(NamedTuple):
@@ -38,7 +48,7 @@ def moments(scores: ArrayLike) -> Moments:
 
 
 def mean_interval(
-    scores: ArrayLike, confidence: float = CONFIDENCE, method: Method = "t"
+    scores: ArrayLike, confidence: Any = CONFIDENCE, method: Method = "t"
 ) -> Interval:
     """The mean, with a Student t or a percentile bootstrap interval. Allows gaps."""
     values = np.asarray(scores, float)
@@ -57,6 +67,15 @@ def mean_interval(
     return Interval(mean, *bounds.reshape(2, *np.shape(n)))
 
 
+def share_interval(share: Array, n: ArrayLike, confidence: Any = CONFIDENCE) -> Interval:
+    """Clopper and Pearson's exact interval for a share of n runs. A part of a run widens it."""
+    runs, tail = np.asarray(n), (1 - confidence) / 2
+    fewest, most = np.floor(share * runs + 1e-9), np.ceil(share * runs - 1e-9)
+    low = np.where(fewest > 0, special.betaincinv(fewest, runs - fewest + 1, tail), 0.0)
+    high = np.where(most < runs, special.betaincinv(most + 1, runs - most, 1 - tail), 1.0)
+    return Interval(share, low, high)
+
+
 def percentiles(resampled: Array, seeds: int, confidence: float) -> Array:
     """The bounds of a bootstrap interval, from the resamples along the last axis.
 
@@ -70,7 +89,10 @@ def percentiles(resampled: Array, seeds: int, confidence: float) -> Array:
     return bounds
 
 
-def t_quantile(confidence: float, n: ArrayLike) -> Array:
+def t_quantile(confidence: Any, n: ArrayLike) -> Array:
+    """For one confidence, or for one with each count of runs."""
+    if np.ndim(confidence):
+        return np.asarray(special.stdtrit(np.subtract(n, 1), (1 + confidence) / 2))
     sizes, where = np.unique(n, return_inverse=True)
     quantiles: Array = special.stdtrit(sizes - 1, (1 + confidence) / 2)
     return quantiles[where].reshape(np.shape(n))
@@ -90,9 +112,9 @@ def over_rounds(rounds: int) -> float:
 
 
 @cache
-def resampling_weights(seeds: int, stream: int = 0) -> Array:
+def resampling_weights(seeds: int) -> Array:
     """Bootstrap resamples of whole seeds, as rows of weights that sum to 1."""
-    draws = np.random.default_rng(stream).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES)
+    draws = np.random.default_rng(0).multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES)
     weights = draws / seeds
     weights.flags.writeable = False
     return weights
@@ -101,15 +123,15 @@ def resampling_weights(seeds: int, stream: int = 0) -> Array:
 def is_fragile(scores: ArrayLike) -> Array:
     """Whether an interval for the mean may fall short of its confidence. Allows gaps.
 
-    That is with fewer than 10 runs, with runs that are all alike, or with fewer than 25 runs per
-    squared unit of skewness, which is Cochran's rule.
+    That is with fewer than 10 runs, with runs that are all alike, or with fewer than 5 runs per
+    squared unit of skewness. There a 95% interval misses 7% of the time or more.
     """
     values = np.asarray(scores, float)
     n, mean, deviation = moments(values)
     with np.errstate(all="ignore"):
         cubes = np.nansum((values - mean[..., None]) ** 3, axis=-1)
         skewness = cubes / deviation**3 * n / ((n - 1) * (n - 2))
-    is_sound: Array = (n >= FEW_RUNS) & (n >= 25 * skewness**2)
+    is_sound: Array = (n >= FEW_RUNS) & (n >= RUNS_PER_SQUARED_SKEW * skewness**2)
     return ~is_sound
 
 

@@ -15,7 +15,7 @@ from replay_study.statistics.intervals import (
     t_quantile,
 )
 
-FEWEST_SEEDS = 4
+SEEDS_TO_SPLIT = 4
 """Two to choose on, and two for an interval."""
 
 

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from replay_study.config.conditions import CONDITIONS
 from replay_study.config.keys import Tree, swept_values
 
 LABELS = ("arm", "environment")
+_MACHINERY = ("learner", "device")
 
 
 def telling_columns(cells: Collection[Tree]) -> list[str]:
@@ -16,5 +18,28 @@ def telling_columns(cells: Collection[Tree]) -> list[str]:
     labels = [label for i, label in enumerate(LABELS) if any(names[i] for names in groups)]
     return [
         *labels,
-        *dict.fromkeys(key for group in groups.values() for key in swept_values(group)),
+        *dict.fromkeys(key for group in groups.values() for key in telling_keys(group)),
     ]
+
+
+def telling_keys(configs: Collection[Tree]) -> list[str]:
+    """The keys that someone swept. Those that only follow a choice, as Adam's betas do, are not."""
+    swept = swept_values(configs)
+
+    def distinct(*keys: str) -> int:
+        return len({tuple(map(config.get, keys)) for config in configs})
+
+    def is_implied(key: str) -> bool:
+        if key == "replay.start":
+            return all(config[key] + 1 == config["replay.batch_size"] for config in configs)
+        if key == "env.max_episode_steps":
+            causes = ["env", "env.id"]
+        elif key in CONDITIONS and len(set(swept[key]) - {None}) == 1:
+            causes = list(CONDITIONS[key].choices)
+        else:
+            return False
+        return distinct(*causes, key) == distinct(*causes)
+
+    keys = [key for key in swept if key != "env.bounds" and not is_implied(key)]
+    chosen = [key for key in keys if key not in _MACHINERY]
+    return chosen if distinct(*chosen) == distinct(*keys) else keys

@@ -10,6 +10,7 @@ import pandas as pd
 
 from replay_study.config.keys import spell
 from replay_study.messages.errors import UsageError
+from replay_study.messages.tables import as_text, with_encoding_mark
 from replay_study.messages.wording import count, number
 from replay_study.store.files import replacing
 from replay_study.store.study import Study
@@ -17,19 +18,21 @@ from replay_study.studies.selection import distinguishing
 
 _LOGS = {"episodes": "end_step", "diagnostics": "step", "evaluations": "step"}
 _RUNS_AT_ONCE = 2000
-_FORMULA = re.compile(r"^(?=[=+@\t\r-])")
 
 
 def write_csv(study: Study, folder: Path) -> str:
     """A row per run, episode, reading or evaluation, each with the keys that vary."""
-    about = study.runs.set_index("run_id")[["seed", *distinguishing(study.runs)]]
+    about = _as_text(study.runs.set_index("run_id")[["seed", *distinguishing(study.runs)]])
     with replacing(folder / "runs.csv") as file:
-        _as_text(study.runs).to_csv(file, index=False)
+        file.write(with_encoding_mark(_as_text(study.runs).to_csv(index=False)).encode())
+    is_ascii = about.to_csv().isascii()
     for name in _LOGS:
         with replacing(folder / f"{name}.csv") as file:
             for i, part in enumerate(_parts(study)):
-                rows = _as_text(about).merge(getattr(part, name), on="run_id", suffixes=("", "_"))
-                rows.to_csv(file, index=False, header=i == 0)
+                rows = about.merge(getattr(part, name), on="run_id", suffixes=("", "_"))
+                needs_mark = i == 0 and not (is_ascii and "".join(rows.columns).isascii())
+                encoding = "utf-8-sig" if needs_mark else "utf-8"
+                rows.to_csv(file, index=False, header=i == 0, encoding=encoding)
     return f"{count(len(study.runs), 'run')} in {folder / 'runs.csv'}, with their logs beside it"
 
 
@@ -84,7 +87,7 @@ def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
     def cell(value: object) -> object:
         if isinstance(value, tuple):
             return spell(value)
-        return _FORMULA.sub("'", value) if isinstance(value, str) else value
+        return as_text(value) if isinstance(value, str) else value
 
     texts = frame.select_dtypes(exclude=["number", "bool", "datetimetz"])
     return frame.assign(**{name: column.astype(object).map(cell) for name, column in texts.items()})

@@ -1,6 +1,5 @@
 """Join the environments' own sections, so that each figure and table shows them side by side."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
@@ -21,19 +20,21 @@ def merged(sections: dict[str, ReportSection], is_alone: bool) -> ReportSection:
     """`sections` is by environment. `is_alone` says that the report has no other."""
     result = ReportSection(next(iter(sections.values())).title)
     for name, section in sections.items():
-        lead = "" if is_alone else f"On {name}:"
-        result.findings += [finding._replace(lead=lead) for finding in section.findings]
-    for note, names in _alike({name: own.notes for name, own in sections.items()}, str).items():
-        is_common = is_alone or len(names) == len(sections) > 1
-        result.notes.append(str(note) if is_common else f"On {listing(list(names))}: {note}")
+        lead = f"On {name}:"
+        result.findings += [
+            own if is_alone else own._replace(lead=lead) for own in section.findings
+        ]
+    result.notes = _remarks({name: own.notes for name, own in sections.items()})
+    if len(sections) == 1 and not is_alone:
+        result.notes = [f"On {name}: {note}" for note in result.notes]
     charts = {name: own.charts for name, own in sections.items()}
     for same in _alike(charts, lambda c: (c.name, c.kind, c.x, c.y, c.hue, c.panel)).values():
         result.charts += _charts(same)
     tables = {name: own.tables for name, own in sections.items()}
     for title, own in _alike(tables, lambda table: table.name).items():
-        caption = _caption({name: table.caption for name, table in own.items()})
+        remarks = _remarks({name: table.remarks for name, table in own.items()})
         frame = _stacked({name: table.frame for name, table in own.items()})
-        result.tables.append(Table(str(title), caption, frame))
+        result.tables.append(Table(str(title), remarks, frame))
     return result
 
 
@@ -53,18 +54,17 @@ def _charts(charts: dict[str, Chart]) -> Iterator[Chart]:
         some = {name: charts[name] for name in names[start : start + MOST_ENVIRONMENTS]}
         yield replace(
             some[names[start]],
-            caption=_caption({name: chart.caption for name, chart in some.items()}),
+            remarks=_remarks({name: chart.remarks for name, chart in some.items()}),
             table=_stacked({name: chart.table for name, chart in some.items()}),
         )
 
 
-def _caption(captions: dict[str, str]) -> str:
-    """A sentence that does not hold for every environment names those for which it does."""
-    sentences = {name: re.split(r"(?<=\.) (?=[A-Z])", text) for name, text in captions.items()}
-    return " ".join(
-        str(sentence) if len(own) == len(captions) else f"On {listing(list(own))}: {sentence}"
-        for sentence, own in _alike(sentences, str).items()
-    )
+def _remarks(remarks: dict[str, list[str]]) -> list[str]:
+    """One that does not hold for every environment names those for which it does."""
+    return [
+        str(remark) if len(own) == len(remarks) else f"On {listing(list(own))}: {remark}"
+        for remark, own in _alike(remarks, str).items()
+    ]
 
 
 def _stacked(frames: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -1,18 +1,22 @@
 """A score for each run, and a grid's scores as a matrix."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.grid import Grid, Rows
+from replay_study.analysis.model.grid import Grid, Rows
+from replay_study.analysis.model.scales import Range
+from replay_study.analysis.model.slices import Slice, slices
 from replay_study.analysis.options import Options, Score
-from replay_study.analysis.slices import Slice, slices
-from replay_study.messages.wording import count
+from replay_study.messages.wording import span
 from replay_study.statistics.grids import common_seeds, complete_subgrid
 from replay_study.statistics.intervals import Array, Interval, mean_interval, moments, over_rounds
 from replay_study.store.study import Study
+
+if TYPE_CHECKING:
+    from replay_study.analysis.model.findings import Findings
 
 
 class Measure(NamedTuple):
@@ -42,6 +46,7 @@ class Paired(NamedTuple):
 
     rows: Array
     scores: Array
+    columns: Array
 
     @property
     def seeds(self) -> int:
@@ -56,10 +61,21 @@ class Paired(NamedTuple):
 class ScoredGrid:
     """`scores` is (configurations, seeds), with NaN for no result."""
 
+    findings: "Findings"
+    """Of the whole report, since its claims share one rate of error."""
+
     def __init__(
-        self, grid: Grid, scores: Array, margin: float, options: Options, rounds: list[int]
+        self,
+        name: str,
+        grid: Grid,
+        scores: Array,
+        margin: float,
+        possible: Range,
+        options: Options,
+        rounds: list[int],
     ) -> None:
-        self.grid, self.scores, self.margin = grid, scores, margin
+        self.name, self.grid, self.scores, self.margin = name, grid, scores, margin
+        self.possible, self.widest_difference = possible, possible[1] - possible[0]
         self.options, self.rounds = options, rounds
         self.measure = MEASURES[options.score].name
         self.confidence = over_rounds(len(rounds))
@@ -69,8 +85,10 @@ class ScoredGrid:
     def slices(self) -> list[Slice]:
         return slices(self.grid)
 
-    def interval(self, scores: Array) -> Interval:
-        return mean_interval(scores, self.confidence, self.options.interval)
+    def interval(self, scores: Array, possible: Range | None = None) -> Interval:
+        """Of one mean alone, within the possible scores unless another range is given."""
+        found = mean_interval(scores, self.confidence, self.options.interval)
+        return found.within(*(possible or self.possible))
 
     def describe_interval(self, rows: Rows) -> str:
         method = "Student t" if self.options.interval == "t" else "bootstrap"
@@ -78,7 +96,7 @@ class ScoredGrid:
 
     def describe_n(self, rows: Rows) -> str:
         fewest, most = self.counts[rows].min(), self.counts[rows].max()
-        return f"n = {fewest} to {most} runs" if fewest < most else f"n = {count(most, 'run')}"
+        return f"n = {span(fewest, most, 'seed')}"
 
     def shared(self, is_present: Array) -> tuple[Array, Array]:
         """The rows and seeds of a mask that make a large block without gaps."""
@@ -91,7 +109,7 @@ class ScoredGrid:
     def block(self, rows: Rows) -> Paired:
         kept, seeds = self.shared(~np.isnan(self.scores[rows]))
         chosen = np.asarray(rows)[kept]
-        return Paired(chosen, self.scores[np.ix_(chosen, seeds)])
+        return Paired(chosen, self.scores[np.ix_(chosen, seeds)], seeds)
 
     def factorial(self, rows: Rows) -> tuple[list[str], Paired]:
         """A complete sub-grid of these rows with common seeds, in grid order, and its keys."""
@@ -101,4 +119,4 @@ class ScoredGrid:
         kept = kept[np.lexsort(codes[kept].T[::-1])]
         columns = zip(self.grid.factors, codes[kept].T, strict=True)
         keys = [key for key, column in columns if np.ptp(column)]
-        return keys, Paired(block.rows[kept], block.scores[kept])
+        return keys, Paired(block.rows[kept], block.scores[kept], block.columns)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from replay_study.analysis.content import Chart, ReportSection
-from replay_study.analysis.curves import Logs
-from replay_study.analysis.design import Design
+from replay_study.analysis.model.curves import Logs
+from replay_study.analysis.model.design import Design
+from replay_study.analysis.model.slices import Slice
 from replay_study.analysis.names import key_name
-from replay_study.analysis.slices import Slice
 from replay_study.statistics.curves import thin
 from replay_study.statistics.intervals import Array, median_run, tolerance_interval
 
@@ -39,9 +39,9 @@ def _confidence_chart(logs: Logs, part: Slice, name: str) -> Chart:
         x, returns, _ = logs.curves(row)
         return _thinned(logs, row, x, *logs.design.interval(returns))
 
-    caption = f"Line: mean. Band: {logs.design.describe_interval(part.rows)}."
+    remark = f"Line: mean. Band: {logs.design.describe_interval(part.rows)}."
     title = f"Learning curves by {key_name(part.key)}" if part.key else "Learning curve"
-    return _chart(logs, part, name, title, caption, band, part.across)
+    return _chart(logs, part, name, title, [remark], band, part.across)
 
 
 def _tolerance_chart(logs: Logs, part: Slice, around_median: bool) -> Chart:
@@ -56,13 +56,13 @@ def _tolerance_chart(logs: Logs, part: Slice, around_median: bool) -> Chart:
 
     centre = "median agent" if around_median else "mean"
     name, title = f"tolerance_{centre.split()[0]}", f"Spread of runs around the {centre}"
-    chart = _chart(logs, part, name, title, "", band, part.key)
+    chart = _chart(logs, part, name, title, [], band, part.key)
     levels = dict.fromkeys(f"{level:.1%}" for level in (min(confidences), max(confidences)))
     meaning = f"tolerance interval that holds 90% of runs with {' to '.join(levels)} confidence"
     if min(confidences) < LEAST_CONFIDENCE:
         meaning = "the spread of these runs, which are too few to say where new ones would fall"
     n = logs.design.describe_n(part.rows)
-    chart.caption = f"Line: {centre}. Band: {meaning}, {n}.{chart.caption}"
+    chart.remarks.insert(0, f"Line: {centre}. Band: {meaning}, {n}.")
     return chart
 
 
@@ -74,13 +74,14 @@ def _prefix_chart(logs: Logs, part: Slice) -> Chart:
         mean, low, high = design.interval(logs.prefix_performance(row, budgets.astype(int)))
         return {x: budgets, "performance": mean, "low": low, "high": high, "n": design.counts[row]}
 
-    caption = (
-        "The mean return over the first part of each run. "
-        f"Band: {design.describe_interval(part.rows)}.{part.describe()}"
-    )
+    remarks = [
+        "The mean return over the first part of each run.",
+        f"Band: {design.describe_interval(part.rows)}.",
+        *part.describe(),
+    ]
     table, title = part.stack(band), "Performance against the budget"
     return Chart(
-        "performance_by_budget", "bands", title, caption, table, x, "performance", part.key
+        "performance_by_budget", "bands", title, remarks, table, x, "performance", part.key
     )
 
 
@@ -89,14 +90,14 @@ def _chart(
     part: Slice,
     name: str,
     title: str,
-    caption: str,
+    remarks: list[str],
     band: Callable[[int], dict[str, Any]],
     panel: str | None,
 ) -> Chart:
-    caption += f" Each run's curve is the {logs.smoothing}." if logs.smoothing else " Not smoothed."
-    caption, table, x = caption + part.describe(), part.stack(band), logs.design.unit
+    smoothing = f"Each run's curve is the {logs.smoothing}." if logs.smoothing else "Not smoothed."
+    remarks, table, x = [*remarks, smoothing, *part.describe()], part.stack(band), logs.design.unit
     label = f"return\n({logs.window:,}-{x} mean)" if logs.smoothing else None
-    return Chart(name, "bands", title, caption, table, x, "return", part.key, panel, y_label=label)
+    return Chart(name, "bands", title, remarks, table, x, "return", part.key, panel, y_label=label)
 
 
 def _thinned(

@@ -1,5 +1,6 @@
 """Configurations as points of a grid: the keys that vary, the baseline, and each point's name."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,15 +10,13 @@ import numpy as np
 import pandas as pd
 
 from replay_study.analysis.content import Ties
-from replay_study.analysis.names import ARM, Arm, key_name, setting_name
-from replay_study.config.conditions import CONDITIONS
-from replay_study.config.keys import Tree, sort_key, swept_values
+from replay_study.analysis.names import ARM, Arm, is_number, key_name, setting_name
+from replay_study.config.keys import Tree, sort_key
 from replay_study.messages.wording import listing
 from replay_study.statistics.intervals import Array
+from replay_study.store.labels import telling_keys
 
 Rows = Sequence[int] | Array
-
-_MACHINERY = ("learner", "device")
 
 
 class Grid:
@@ -37,23 +36,24 @@ class Grid:
             for keys in (self.factors, self.keys)
         ]
 
-        def likeness(row: int) -> list[int]:
-            return [sum(configs[row][key] == tier[key] for key in tier) for tier in tiers]
+        def unlikeness(row: int) -> list[tuple[int, float]]:
+            apart = [[_distance(configs[row][key], own[key]) for key in own] for own in tiers]
+            return [(sum(map(bool, distances)), sum(distances)) for distances in apart]
 
-        self.baseline = max(self.rows, key=likeness, default=0)
+        self.baseline = min(self.rows, key=unlikeness, default=0)
 
     def label(self, row: int, keys: Sequence[str] | None = None) -> str:
         shown = [k for key in (self.factors if keys is None else keys) for k in self.tied_to(key)]
         return ", ".join(setting_name(key, self.configs[row][key]) for key in shown)
 
-    def describe_rest(self, row: int, moving: Sequence[str]) -> str:
+    def describe_rest(self, row: int, moving: Sequence[str]) -> list[str]:
         """What is held fixed while these keys move, and what moves along with them."""
         fixed = self.label(row, [key for key in self.factors if key not in moving])
-        notes = [f" At {fixed}."] if fixed else []
+        remarks = [f"At {fixed}."] if fixed else []
         for key in moving:
             if followers := [key_name(other) for other in self._followers[key]]:
-                notes.append(f" With {key_name(key)}, {listing(followers)} changes too.")
-        return "".join(notes)
+                remarks.append(f"With {key_name(key)}, {listing(followers)} changes too.")
+        return remarks
 
     def settings(self, rows: Rows) -> pd.DataFrame:
         """The swept keys of these rows, with values as they are in the config."""
@@ -69,6 +69,13 @@ class Grid:
         for row in rows:
             groups[tuple(self.configs[row][key] for key in keys if key)].append(int(row))
         return [groups[values] for values in sorted(groups, key=sort_key)]
+
+    def by_value(self, key: str) -> dict[Any, list[int]]:
+        return {self.configs[rows[0]][key]: rows for rows in self.group(self.rows, key)}
+
+    def is_choice(self, key: str) -> bool:
+        """Whether a key's values are names, which have no order of their own."""
+        return not all(value is None or is_number(value) for value in self.levels(key, self.rows))
 
     def order(self, rows: Rows, *keys: str | None) -> list[int]:
         return [row for group in self.group(rows, *keys) for row in group]
@@ -100,34 +107,34 @@ class Grid:
         return len({tuple(self.configs[row][key] for key in keys) for row in rows})
 
     def _treatments(self) -> list[str]:
-        """An arm's name stands for its keys. The learner is named only if nothing else differs."""
-        keys, rows = list(swept_values(self.configs)), range(len(self.configs))
-        if any(isinstance(config.get(ARM), Arm) for config in self.configs):
-            arms = self._distinct([ARM], rows)
-            keys = [ARM, *(key for key in keys if self._distinct([ARM, key], rows) > arms)]
-        chosen = [key for key in keys if key not in _MACHINERY]
-        is_enough = chosen == keys or self._distinct(chosen, rows) == len(rows)
-        return chosen if is_enough else keys
+        """An arm's name stands for the keys that it sets."""
+        keys, rows = telling_keys(self.configs), range(len(self.configs))
+        if not any(isinstance(config.get(ARM), Arm) for config in self.configs):
+            return keys
+        arms = self._distinct([ARM], rows)
+        return [ARM, *(key for key in keys if self._distinct([ARM, key], rows) > arms)]
 
     def _independent_keys(self) -> tuple[list[str], dict[str, list[str]]]:
-        """Leaves out a key that another implies, and joins keys that only ever change together."""
-        configs = [self.configs[row] for row in self.rows]
+        """Joins keys that only ever change together."""
 
         def distinct(*keys: Any) -> int:
             return self._distinct(keys, self.rows)
 
-        def is_implied(key: str) -> bool:
-            if key == "replay.start":
-                return all(config[key] + 1 == config["replay.batch_size"] for config in configs)
-            has_one_value = len({config[key] for config in configs} - {None}) == 1
-            cause = CONDITIONS[key].on.removesuffix(".name") if key in CONDITIONS else None
-            return has_one_value and cause in self.keys and distinct(cause, key) == distinct(cause)
-
         followers: dict[str, list[str]] = {}
-        for key in (key for key in self.keys if distinct(key) > 1 and not is_implied(key)):
+        for key in (key for key in self.keys if distinct(key) > 1):
             twins = [k for k in followers if distinct(k) == distinct(key) == distinct(k, key)]
             if twins:
                 followers[twins[0]].append(key)
             else:
                 followers[key] = []
         return list(followers), followers
+
+
+def _distance(value: Any, wish: Any) -> float:
+    """From 0 to 1. Positive numbers are as far apart as their ratio."""
+    if value == wish:
+        return 0
+    if not (is_number(value) and is_number(wish)):
+        return 1
+    gap = abs(math.log(value / wish) if min(value, wish) > 0 else value - wish)
+    return float(gap / (1 + gap))

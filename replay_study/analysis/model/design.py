@@ -1,31 +1,39 @@
 """One task of a study, ready for analysis: its grid, its scores and its scale."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.grid import Grid, Rows
+from replay_study.analysis.model.grid import Grid, Rows
+from replay_study.analysis.model.scales import ReturnScale, scale_of
+from replay_study.analysis.model.scores import ScoredGrid, run_scores
 from replay_study.analysis.names import ARM, Arm
 from replay_study.analysis.options import Options
-from replay_study.analysis.scales import EQUIVALENCE_SHARE, Scale, scale_of
-from replay_study.analysis.scores import ScoredGrid, run_scores
 from replay_study.analysis.tasks import Task, split_tasks
 from replay_study.config.keys import freeze, spell
 from replay_study.messages.errors import UsageError
 from replay_study.statistics.intervals import Array
 from replay_study.store.study import Study
 
+EQUIVALENCE_SHARE = 0.05
+
 
 class Design(ScoredGrid):
     """Row i of its grid and of its scores is the configuration `ids[i]`."""
 
     def __init__(
-        self, task: Task, scores: pd.Series, scale: Scale, arms: dict[str, Arm], options: Options
+        self,
+        task: Task,
+        scores: pd.Series,
+        scale: ReturnScale,
+        arms: dict[str, Arm],
+        options: Options,
     ) -> None:
         """`scores` is indexed by run, and `arms` by configuration."""
-        self.name, self.study, self.is_current = task
+        self.study, self.is_current = task.study, task.is_current
         self.scale, runs = scale, self.study.runs
         self.threshold = scale.threshold if options.threshold is None else options.threshold
         self.ids = sorted(self.study.configs, key=lambda cell: arms[cell].rank if arms else 0)
@@ -39,7 +47,7 @@ class Design(ScoredGrid):
         grid = Grid(configs, np.flatnonzero(~np.isnan(matrix).all(axis=1)), wishes)
         margin = EQUIVALENCE_SHARE * scale.span if options.margin is None else options.margin
         rounds = sorted({seeds for command in self.study.commands for seeds in command.rounds})
-        super().__init__(grid, matrix, margin, options, rounds)
+        super().__init__(task.name, grid, matrix, margin, scale.possible, options, rounds)
 
     @property
     def unit(self) -> str:
@@ -48,6 +56,14 @@ class Design(ScoredGrid):
     @property
     def budget(self) -> int:
         return int(self.grid.configs[0][f"{self.unit}s"])
+
+    @cached_property
+    def mishaps(self) -> dict[str, Array]:
+        """For each row, how many of its runs diverged, failed or ended at the floor."""
+        runs = self.study.runs
+        marks = {status: runs["status"] == status for status in ("diverged", "failed")}
+        marks["at_floor"] = runs["final_performance"] <= self.scale.floor
+        return {name: (self.by_seed(own) == 1).sum(axis=1) for name, own in marks.items()}
 
     def by_seed(self, values: Any) -> Array:
         """A value for each row of `study.runs`, laid out like `scores`."""
@@ -58,16 +74,21 @@ class Design(ScoredGrid):
     def study_of(self, rows: Rows) -> Study:
         return self.study.select({"config_id": [self.ids[row] for row in rows]})
 
-    def places(self) -> dict[str, tuple[int, int]]:
-        """The row and column of each run that has a score."""
+    def logs(self, rows: Rows, *columns: str) -> Iterator[tuple[int, int, list[Array]]]:
+        """For each scored run of these rows: its place among them, its seed's column, its logs."""
+        position, is_scored = {row: i for i, row in enumerate(rows)}, ~np.isnan(self.scores)
         runs = zip(self.study.runs["run_id"].tolist(), self._rows, self._columns, strict=True)
-        is_scored = ~np.isnan(self.scores)
-        return {run: (row, column) for run, row, column in runs if is_scored[row, column]}
+        places = {
+            run: (position[row], column)
+            for run, row, column in runs
+            if row in position and is_scored[row, column]
+        }
+        for run, arrays in self.study_of(rows).logs(*columns):
+            if run in places:
+                yield *places[run], arrays
 
 
-def designs(study: Study, options: Options | None = None) -> list[Design]:
-    """One for each task in the study."""
-    options = options or Options()
+def split_designs(study: Study, options: Options) -> list[Design]:
     if not np.isfinite(study.runs["performance"].astype(float)).any():
         raise UsageError(f"{study.path} has no run with a result")
     scores = run_scores(study, options.score).set_axis(study.runs["run_id"])

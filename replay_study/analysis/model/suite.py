@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from replay_study.analysis.design import Design
-from replay_study.analysis.grid import Grid
-from replay_study.analysis.scores import ScoredGrid
-from replay_study.messages.wording import listing, number
+from replay_study.analysis.model.design import Design
+from replay_study.analysis.model.grid import Grid
+from replay_study.analysis.model.scores import ScoredGrid
+from replay_study.messages.wording import listing
 from replay_study.statistics.intervals import Array
 
 TOP = 100
@@ -21,18 +21,25 @@ class Suite(ScoredGrid):
 
     def __init__(self, designs: list[Design], rows: Array) -> None:
         self.designs, self.rows, first = designs, rows, designs[0]
-        self.name = listing([design.name for design in designs])
-        seeds = max(len(design.seeds) for design in designs)
-        self.layers = np.full((*rows.shape, seeds), np.nan)
-        for layer, design, own in zip(self.layers, designs, rows, strict=True):
-            layer[:, : len(design.seeds)] = normalised(design, design.scores[own])
+        self.layers = self.stacked([d.scores[own] for d, own in zip(designs, rows, strict=True)])
         scores = self.layers.mean(axis=0)
         configs = [first.grid.configs[row] for row in rows[0]]
         scored = np.flatnonzero(~np.isnan(scores).all(axis=1))
         grid = Grid(configs, scored, [first.grid.configs[first.grid.baseline]])
         margin = float(np.mean([TOP * design.margin / design.scale.span for design in designs]))
-        super().__init__(grid, scores, margin, first.options, first.rounds)
+        lowest, highest = self.stacked([np.array(d.possible) for d in designs], 2).mean(axis=0)
+        name = listing([design.name for design in designs])
+        super().__init__(name, grid, scores, margin, (lowest, highest), first.options, first.rounds)
         self.measure = f"normalised {self.measure}"
+
+    def stacked(self, returns: list[Array], seeds: int | None = None) -> Array:
+        """Each environment's (..., seeds), normalised, on as many seeds as all of them have."""
+        seeds = seeds or min(len(design.seeds) for design in self.designs)
+        scales = (design.scale for design in self.designs)
+        pairs = zip(returns, scales, strict=True)
+        return np.array(
+            [TOP * (own[..., :seeds] - scale.worst) / scale.span for own, scale in pairs]
+        )
 
     @property
     def families(self) -> list[int]:
@@ -40,26 +47,10 @@ class Suite(ScoredGrid):
         games = [(d.grid.configs[0]["env"], d.grid.configs[0]["env.id"]) for d in self.designs]
         return [games.index(game) for game in games]
 
-    def describe_scale(self) -> str:
-        ranges = [
-            f"{number(low)} to {number(high)} on {design.name}, "
-            + ("by its fixed bounds" if is_fixed else "by the study's lowest and highest run")
-            for design in self.designs
-            for low, high, _, is_fixed in [design.scale]
-        ]
-        return (
-            f"Normalised scores of 0 to {TOP} stand for returns of {'; '.join(ranges)}. "
-            "Environments weigh equally, and the intervals take these scales as given."
-        )
 
-
-def normalised(design: Design, returns: Array) -> Array:
-    return TOP * (returns - design.scale.low) / design.scale.span
-
-
-def suite_of(designs: list[Design]) -> Suite | None:
-    """None unless some setting has results on each of several environments."""
-    designs = [design for design in designs if design.is_current and design.grid.rows]
+def joined(designs: list[Design]) -> Suite | None:
+    """Without an environment whose scale would stretch mere noise from 0 to 100."""
+    designs = [d for d in designs if d.is_current and d.scale.source != "noise"]
     if len(designs) < 2:
         return None
     keys = {key for design in designs for key in design.grid.factors}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from replay_study.analysis.grid import Grid
+from replay_study.analysis.model.grid import Grid
 from replay_study.analysis.names import ARM, key_name
 
 MOST_LINES, MOST_PANELS = 8, 6
@@ -19,12 +19,12 @@ class Slice(NamedTuple):
     key: str | None
     across: str | None
     rows: list[int]
-    omissions: str = ""
+    omissions: tuple[str, ...] = ()
     """Says which values a figure has no room for."""
 
-    def describe(self) -> str:
+    def describe(self) -> list[str]:
         moving = [key for key in (self.key, self.across) if key]
-        return self.grid.describe_rest(self.rows[0], moving) + self.omissions
+        return [*self.grid.describe_rest(self.rows[0], moving), *self.omissions]
 
     def line(self) -> "Slice":
         """Along its key only, and through the baseline if it can be."""
@@ -41,9 +41,9 @@ class Slice(NamedTuple):
         for i, group in enumerate(groups):
             if self.grid.baseline in group and i not in picks:
                 picks[1 + np.abs(picks[1:-1] - i).argmin()] = i  # The ends stay.
-        note = f" Shows {most} of {len(groups):,} values of {key_name(key)}."
+        note = f"Shows {most} of {len(groups):,} values of {key_name(key)}."
         rows = [row for pick in picks for row in groups[pick]]
-        return self._replace(rows=rows, omissions=self.omissions + note)
+        return self._replace(rows=rows, omissions=(*self.omissions, note))
 
     def readable(self) -> "Slice":
         """With no more lines and panels than a figure can show."""

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from replay_study.analysis.content import Chart, Finding, ReportSection, Table
-from replay_study.analysis.design import Design
+from replay_study.analysis.model.design import Design
+from replay_study.analysis.model.scores import Paired
 from replay_study.analysis.names import key_name
-from replay_study.analysis.scores import Paired
-from replay_study.messages.wording import count, listing
-from replay_study.statistics.intervals import is_fragile
-from replay_study.statistics.variance import FEWEST_SEEDS, variance_shares
+from replay_study.messages.wording import capitalised, count, listing
+from replay_study.statistics.intervals import FEW_RUNS
+from replay_study.statistics.variance import SEEDS_FOR_SHARES, variance_shares
 
 MOST_MAPS, MOST_NAMED, MOST_BARS = 3, 4, 20
 
@@ -19,21 +19,26 @@ MOST_MAPS, MOST_NAMED, MOST_BARS = 3, 4, 20
 def variance_table(design: Design) -> pd.DataFrame:
     """The share of variance of each key, each pair and the seed, on a complete sub-grid.
 
-    `found` is a test, corrected for the number of rows. Empty if there is no such grid.
+    `found` is true for a key with an effect that was shown, and for a pair with a dependence that
+    was. The table is empty if there is no such grid.
     """
     columns = ["source", "share", "low", "high", "found", "fragile"]
     keys, block = design.factorial(design.grid.rows)
-    if not keys or block.seeds < FEWEST_SEEDS or np.ptp(block.scores) == 0:
+    if not keys or block.seeds < SEEDS_FOR_SHARES or np.ptp(block.scores) == 0:
         return pd.DataFrame(columns=columns)
     shape = [len(design.grid.levels(key, block.rows)) for key in keys]
-    rows, fragile = [], is_fragile(block.scores).any()
-    scores = block.scores.reshape(*shape, -1)
-    for source, share, is_found in variance_shares(scores, design.confidence):
-        if isinstance(source, tuple):
-            name = " × ".join(key_name(keys[axis]) for axis in source)
-        else:
-            name = "three keys or more" if source == "higher" else source
-        rows.append([name, *share, is_found, fragile])
+    scores, rows = block.scores.reshape(*shape, -1), []
+    effects = design.findings.effects(design)
+    found = [{effect.change.key} for effect in effects if effect.whole.is_shown]
+    found += [{effect.change.key, one.on} for effect in effects for one in effect.dependences]
+    for source, (share, low, high) in variance_shares(scores, design.confidence).items():
+        own = [keys[axis] for axis in source] if isinstance(source, tuple) else []
+        name = " × ".join(map(key_name, own)) or (
+            "seed" if source == "seed" else "three keys or more"
+        )
+        is_found = set(own) in found
+        low = low if is_found or source == "seed" else 0.0  # Else it would be a second verdict.
+        rows.append([name, share, low, high, is_found, block.seeds < FEW_RUNS])
     return pd.DataFrame(rows, columns=columns).sort_values("share", ascending=False, kind="stable")
 
 
@@ -59,20 +64,18 @@ def interaction_section(design: Design) -> ReportSection | None:
     table = variance_table(design)
     if table.empty:
         section.notes.append(
-            f"Shares of variance need {FEWEST_SEEDS} shared seeds, and runs that differ."
+            f"Shares of variance need {SEEDS_FOR_SHARES} shared seeds, and runs that differ."
         )
     else:
-        caption = (
-            f"Over {count(len(block.rows), 'configuration')} and {block.seeds} seeds. The seed's "
-            "share is all that differs between runs of one configuration. Intervals are 95%, by "
-            "the jackknife over seeds, and rough for a share near zero or where runs are fragile."
-        )
+        remarks = [
+            f"Over {count(len(block.rows), 'configuration')} and {block.seeds} seeds.",
+            "The seed's share is all that differs between runs of one configuration. Intervals are "
+            "95%, by the jackknife over seeds, and reach down to zero unless an effect was shown.",
+        ]
         section.findings += _findings(table, scope)
-        untested = table.astype({"found": "boolean"})
-        untested.loc[table["source"] == "seed", "found"] = pd.NA
-        section.tables.append(Table("variance", caption, untested))
+        section.tables.append(Table("variance", remarks, table.drop(columns="found")))
         title, top = "Share of variance", table.head(MOST_BARS)
-        chart = Chart("variance", "bars", title, caption, top, "source", "share", is_extra=True)
+        chart = Chart("variance", "bars", title, remarks, top, "source", "share", is_extra=True)
         section.charts.append(chart)
     section.charts += _heat_maps(design, keys, block, list(table["source"]))
     return section
@@ -88,11 +91,12 @@ def _findings(table: pd.DataFrame, scope: str) -> list[Finding]:
         )
 
     found, seed = table[table["found"]], shares(table[table["source"] == "seed"])
-    start = f"{scope}the" if scope else "The"
     if found.empty:
-        return [Finding(f"{start} variance is not shown to depend on any key: the {seed}.")]
+        return [
+            Finding(capitalised(f"{scope}no key has a clear effect. Of the variance, the {seed}."))
+        ]
     largest = shares(found.head(MOST_NAMED))
-    text = f"{start} variance splits as follows: {largest}, while the {seed}."
+    text = capitalised(f"{scope}the variance splits as follows: {largest}, while the {seed}.")
     return [Finding(text, True, bool(table["fragile"].any()))]
 
 
@@ -123,8 +127,8 @@ def _heat_map(design: Design, pair: tuple[str, str], keys: list[str], block: Pai
         *(f"every {key_name(k)}" for k in keys if k not in pair),
     ]
     rest = design.grid.describe_rest(block.rows[0], keys)
-    caption = f"Mean {design.measure} over {listing(averaged)}.{rest}"
+    remarks = [f"Mean {design.measure} over {listing(averaged)}.", *rest]
     down, along = pair
-    title = f"{design.measure.capitalize()} by {key_name(down)} and {key_name(along)}"
+    title = f"{capitalised(design.measure)} by {key_name(down)} and {key_name(along)}"
     name, y = f"heatmap_{down}_{along}", design.measure
-    return Chart(name, "heatmap", title, caption, table, along, y, down, is_extra=True)
+    return Chart(name, "heatmap", title, remarks, table, along, y, down, is_extra=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from replay_study.analysis.content import Chart, ReportSection, Table
-from replay_study.analysis.design import Design
-from replay_study.analysis.scores import MEASURES
+from replay_study.analysis.model.design import Design
+from replay_study.analysis.model.scores import MEASURES
 from replay_study.messages.wording import number
 from replay_study.statistics.curves import steps_to_threshold
 from replay_study.statistics.intervals import interquartile_mean, is_fragile, moments
@@ -17,19 +17,19 @@ LONG_TABLE = 100
 def summarise(design: Design) -> pd.DataFrame:
     """A row per configuration.
 
-    `n` counts runs with a score, diverged ones included. `steps_to_threshold` is the median,
-    where a run that never reaches it counts as infinite. `fragile` marks a doubtful interval.
+    `n` counts runs with a score, diverged ones included, and `at_floor` those that end at the worst
+    return. `steps_to_threshold` is the median, where a run that never reaches it counts as
+    infinite. `fragile` marks a doubtful interval.
     """
     runs, scores = design.study.runs, design.scores
     mean, steps = design.interval(scores), _steps_to_threshold(design)
     columns = {
-        "n": design.counts,
-        "diverged": np.nansum(design.by_seed(runs["status"] == "diverged"), axis=1).astype(int),
-        "failed": np.nansum(design.by_seed(runs["status"] == "failed"), axis=1).astype(int),
         "mean": mean.estimate,
         "low": mean.low,
         "high": mean.high,
+        "n": design.counts,
         "fragile": is_fragile(scores),
+        **design.mishaps,
         "median": _median_with_infinities(scores),
         "iqm": interquartile_mean(scores),
         "worst": np.fmin.reduce(scores, axis=1),
@@ -43,17 +43,17 @@ def summarise(design: Design) -> pd.DataFrame:
 
 def summary_section(design: Design) -> ReportSection:
     table = summarise(design)
-    caption = (
+    remarks = [
         f"A run's score is {MEASURES[design.options.score].meaning}. Low and high bound the 95% "
         "interval of the mean, iqm is the interquartile mean, and final is the mean over the "
         "budget's last tenth. The steps to the threshold are a median, in which runs that never "
         "reach it count as infinite."
-    )
+    ]
     shown = table.sort_values("mean", ascending=False) if len(table) > LONG_TABLE else table
     if not design.grid.rows:
-        return ReportSection("Summary", tables=[Table("summary", caption, shown)])
-    caption += f" The threshold is a 10-episode mean of {number(design.threshold)}."
-    tables = [Table("summary", caption, shown)]
+        return ReportSection("Summary", tables=[Table("summary", remarks, shown)])
+    remarks.append(f"The threshold is a 10-episode mean of {number(design.threshold)}.")
+    tables = [Table("summary", remarks, shown)]
     return ReportSection("Summary", charts=[_distributions(design)], tables=tables)
 
 
@@ -62,10 +62,10 @@ def _distributions(design: Design) -> Chart:
     line = line.thinned_out(line.key, MOST_HISTOGRAMS)
     x, key = design.measure, line.key
     table = line.stack(lambda row: {"seed": design.seeds, x: design.scores[row]}).dropna(subset=x)
-    caption = f"Each panel has its own range, {design.describe_n(line.rows)}.{line.describe()}"
+    remarks = [f"Each panel has its own range, {design.describe_n(line.rows)}.", *line.describe()]
     title = f"Distribution of {x}"
     return Chart(
-        "distribution", "histograms", title, caption, table, x, "runs", key, key, is_extra=True
+        "distribution", "histograms", title, remarks, table, x, "runs", key, key, is_extra=True
     )
 
 

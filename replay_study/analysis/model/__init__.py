@@ -1,0 +1,1 @@
+"""A study as numbers: its grids of scores, and each effect, estimated once."""

@@ -1,0 +1,1 @@
+"""The first screen: what the model found, and what qualifies it, in sentences."""
