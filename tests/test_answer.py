@@ -138,7 +138,7 @@ def test_a_choice_among_names_is_ranked():
         ranking.lead == "The best agent is munchausen on acrobot, but is not settled on cart_pole."
     )
     assert ranking.parts[0].text == (
-        "From the highest mean down: munchausen, qr_dqn and dqn. "
+        "From first to last: munchausen, qr_dqn and dqn. "
         "Clear gaps: munchausen beats qr_dqn and dqn; qr_dqn beats dqn."
     )
     assert re.search(r"Clear gaps: \w+ and \w+ beat dqn.$", ranking.parts[1].text)
@@ -215,6 +215,14 @@ def test_an_effect_says_where_it_was_measured():
     tau, rate, _ = analyse(planted("study=s optimizer.lr=1e-4 seeds=10", score, stream=1)).findings
     assert tau.text.startswith("With learning rate = 0.001, the score rises by")
     assert rate.text.startswith("With τ = 1, the score falls by")
+
+
+def test_an_average_says_when_it_leaves_a_setting_out():
+    def skip(config, seed):
+        return config["tau"] == 4 and config["agent.n_step"] == 5 and seed > 1
+
+    finding = analyse(planted("tau=1,4 agent.n_step=1,3,5 seeds=12", skip=skip)).findings[0]
+    assert finding.text.startswith("Averaged over n-step, without 1 setting with missing runs, the")
 
 
 def test_a_key_of_one_choice_does_not_hide_the_choice():

@@ -96,7 +96,7 @@ class Outline(NamedTuple):
     """Where its configurations are in the chooser's table."""
     bands: Array
     """(mean, low and high; configurations; points)"""
-    caption: str
+    remarks: list[str]
 
 
 class Chooser(NamedTuple):

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from functools import cache
 
+_MINUS = re.compile(r"(?<![^ (])-(?=\d)")
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[*"},  # A line break would read them.
@@ -54,9 +56,10 @@ _FORMS = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript", "<compat>"
 def escaped(text: str) -> str:
     """What plain LaTeX has no glyph for is written as its code point, such as [U+4E2D]."""
     words = " ".join(unicodedata.normalize("NFC", text).split())
-    return "".join(map(_character, re.sub(r"(?<![^ (])-(?=\d)", "−", words)))
+    return "".join(map(_character, _MINUS.sub("−", words)))
 
 
+@cache
 def _character(character: str) -> str:
     if character in _SPECIAL:
         return _SPECIAL[character]

@@ -46,6 +46,8 @@ class Change(NamedTuple):
     reference: Any
     averaged: list[str]
     fixed: Tree
+    left_out: int
+    """How many of its pairs of configurations lack the seeds that the others share."""
     whole: Question
     cases: dict[str, dict[Any, Question]]
     """By another key and its value."""
@@ -122,7 +124,8 @@ def _change(scored: ScoredGrid, key: str, rows: list[int], references: list[int]
     is_tuned = key == "tau" and 1 < len(cases.get(RATE, ())) <= MOST_CROSSED
     is_tuned &= not isinstance(scored, Suite)  # Each environment has a best rate of its own.
     tunings = _tunings(lines[others.index(RATE)]) if is_tuned else {}
-    return Change(key, value, reference, averaged, fixed, difference(whole), cases, gaps, tunings)
+    scope = averaged, fixed, len(contexts) - len(kept)
+    return Change(key, value, reference, *scope, difference(whole), cases, gaps, tunings)
 
 
 def _tunings(by_rate: dict[float, list[Pair]]) -> dict[tuple[float, float], Question]:

@@ -3,7 +3,14 @@
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from replay_study.analysis.model.contrasts import Change, Question, changes, difference, rivalries
+from replay_study.analysis.model.contrasts import (
+    Change,
+    Pair,
+    Question,
+    changes,
+    difference,
+    rivalries,
+)
 from replay_study.analysis.model.design import Design, split_designs
 from replay_study.analysis.model.ledger import Entry, Estimate, Ledger, Tier
 from replay_study.analysis.model.scores import ScoredGrid
@@ -76,13 +83,13 @@ class Findings:
         """Between the other values of each key that is a choice among names."""
         return [self._effect(scored, change) for change in self._rivalries.get(scored, ())]
 
-    def match(self, scored: ScoredGrid, row: int, rival: int) -> Match:
-        return Match(row, rival, self._ledger.answer(scored, difference([(row, rival)])))
+    def matches(self, scored: ScoredGrid, pairs: list[Pair]) -> list[Match]:
+        found = self._ledger.answers(scored, [difference([pair]) for pair in pairs])
+        return [Match(*pair, estimate) for pair, estimate in zip(pairs, found, strict=True)]
 
     def comparisons(self, scored: ScoredGrid) -> list[Match]:
         """Each other row against the baseline."""
-        baseline = scored.grid.baseline
-        return [self.match(scored, row, baseline) for row in scored.grid.rows if row != baseline]
+        return self.matches(scored, _with_baseline(scored))
 
     @property
     def derived_confidence(self) -> float:
@@ -109,10 +116,7 @@ class Findings:
         return Ledger(planned, [*self.designs], sum(map(_count_derived, self._grids)))
 
     def _details(self, scored: ScoredGrid) -> list[Question]:
-        grid = scored.grid
-        questions = [
-            difference([(row, grid.baseline)]) for row in grid.rows if row != grid.baseline
-        ]
+        questions = [difference([pair]) for pair in _with_baseline(scored)]
         for change in self._changes[scored]:
             for by_value in (*change.cases.values(), *change.gaps.values()):
                 questions += by_value.values()
@@ -120,7 +124,9 @@ class Findings:
 
     def _effect(self, scored: ScoredGrid, change: Change) -> Effect:
         def answers(questions: dict[Any, Question]) -> dict[Any, Estimate]:
-            return {value: self._ledger.answer(scored, own) for value, own in questions.items()}
+            return dict(
+                zip(questions, self._ledger.answers(scored, questions.values()), strict=True)
+            )
 
         def rank(one: Dependence) -> tuple[bool, float]:
             own = cases[one.on]
@@ -129,7 +135,7 @@ class Findings:
         cases = {on: answers(questions) for on, questions in change.cases.items()}
         found = (_dependence(on, cases[on], answers(change.gaps[on])) for on in cases)
         dependences = sorted(filter(None, found), key=rank, reverse=True)
-        whole = self._ledger.answer(scored, change.whole)
+        (whole,) = self._ledger.answers(scored, [change.whole])
         return Effect(change, whole, cases, dependences, _tuning(answers(change.tunings)))
 
 
@@ -145,6 +151,10 @@ def designs(study: Study, options: Options | None = None) -> list[Design]:
 def suite_of(designs: list[Design]) -> Suite | None:
     """None unless some setting has results on each of several environments that have a scale."""
     return Findings(designs).suite
+
+
+def _with_baseline(scored: ScoredGrid) -> list[Pair]:
+    return [(row, scored.grid.baseline) for row in scored.grid.rows if row != scored.grid.baseline]
 
 
 def _dependence(

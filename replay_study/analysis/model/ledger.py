@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from enum import Enum
 from typing import NamedTuple
 
@@ -71,38 +71,40 @@ class Ledger:
         error = (1 - grids[0].confidence) / (sum(tier.value for tier in +sizes) or 1)
         self._rates = {tier: error * tier.value / max(sizes[tier], 1) for tier in Tier}
 
-        width = max(scored.scores.shape[1] for scored in grids)
-        values = np.full((len(planned), width), np.nan)
-        for row, (scored, contrast) in zip(values, planned, strict=True):
-            row[: scored.scores.shape[1]] = _by_seed(scored, contrast)
+        values = _by_seed(list(planned))
         rates = np.array([self._rates[tier] for tier in planned.values()])
         if not grids[0].rounds:  # With rounds, a later seed must not reopen what was decided.
             rates = error_rates(values, rates)
-        found = _estimates([scored for scored, _ in planned], values, 1 - rates)
-        self._found = dict(zip(planned, found, strict=True))
+        self._found = _estimates(list(planned), values, rates)
 
     @property
     def derived_confidence(self) -> float:
         return 1 - self._rates[Tier.DERIVED]
 
-    def answer(self, scored: ScoredGrid, question: Question) -> Estimate:
-        if (entry := (scored, question.contrast)) not in self._found:
-            confidence = np.array([1 - self._rates[Tier.PICKED]])
-            (self._found[entry],) = _estimates([scored], _by_seed(*entry)[None], confidence)
-        return self._found[entry].times(question.sign)
+    def answers(self, scored: ScoredGrid, questions: Collection[Question]) -> list[Estimate]:
+        entries = [(scored, question.contrast) for question in questions]
+        if picked := [entry for entry in entries if entry not in self._found]:
+            rates = np.full(len(picked), self._rates[Tier.PICKED])
+            self._found |= _estimates(picked, _by_seed(picked), rates)
+        return [self._found[scored, contrast].times(sign) for contrast, sign in questions]
 
 
-def _by_seed(scored: ScoredGrid, contrast: Contrast) -> Array:
-    scores, weights = scored.scores[list(contrast.rows)], np.array(contrast.weights)
-    values = weights @ scores
-    is_rounding = np.abs(values) < 1e-12 * (np.abs(weights) @ np.abs(scores))
-    return np.where(is_rounding, 0.0, values)
+def _by_seed(entries: list[Entry]) -> Array:
+    """(entries, seeds), with NaN where a row of the contrast lacks the seed."""
+    width = max((scored.scores.shape[1] for scored, _ in entries), default=0)
+    values = np.full((len(entries), width), np.nan)
+    for row, (scored, contrast) in zip(values, entries, strict=True):
+        scores, weights = scored.scores[list(contrast.rows)], np.array(contrast.weights)
+        sums = weights @ scores
+        is_rounding = np.abs(sums) < 1e-12 * (np.abs(weights) @ np.abs(scores))
+        row[: len(sums)] = np.where(is_rounding, 0.0, sums)
+    return values
 
 
-def _estimates(grids: list[ScoredGrid], values: Array, confidence: Array) -> Iterable[Estimate]:
-    widest = np.array([scored.widest_difference for scored in grids])
-    interval, seeds = mean_interval(values, confidence), moments(values).n
-    verdict = verdicts(interval, np.array([scored.margin for scored in grids]), seeds)
+def _estimates(entries: list[Entry], values: Array, rates: Array) -> dict[Entry, Estimate]:
+    widest = np.array([scored.widest_difference for scored, _ in entries])
+    interval, seeds = mean_interval(values, 1 - rates), moments(values).n
+    verdict = verdicts(interval, np.array([scored.margin for scored, _ in entries]), seeds)
     fragile = is_verdict_fragile(values, interval)
-    columns = (*interval.within(-widest, widest), verdict, seeds, fragile, confidence)
-    return map(Estimate, *(column.tolist() for column in columns))
+    columns = (*interval.within(-widest, widest), verdict, seeds, fragile, 1 - rates)
+    return dict(zip(entries, map(Estimate, *(own.tolist() for own in columns)), strict=True))

@@ -90,9 +90,10 @@ class ScoredGrid:
         found = mean_interval(scores, self.confidence, self.options.interval)
         return found.within(*(possible or self.possible))
 
-    def describe_interval(self, rows: Rows) -> str:
+    def describe_interval(self, marks: str, rows: Rows) -> list[str]:
+        """Two remarks, since environments side by side may share the first and not the second."""
         method = "Student t" if self.options.interval == "t" else "bootstrap"
-        return f"95% {method} interval of the mean, {self.describe_n(rows)}"
+        return [f"{marks}: 95% {method} interval of the mean.", f"{self.describe_n(rows)}."]
 
     def describe_n(self, rows: Rows) -> str:
         fewest, most = self.counts[rows].min(), self.counts[rows].max()

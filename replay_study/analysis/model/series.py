@@ -48,22 +48,19 @@ def normalised_returns(suite: Suite, rows: Rows, parts: int) -> Series:
 
 def logged_series(design: Design, rows: Rows, most_points: float = inf) -> Iterator[Series]:
     """Those that any of these rows logged, at every reading or at every so many."""
-    no_runs = design.study_of([])
-    for kind, log in {"evaluation": no_runs.evaluations, "diagnostic": no_runs.diagnostics}.items():
+    for kind, names in _logged_names(design).items():
         every = {step for *_, (own,) in design.logs(rows, f"{kind}_step") for step in own.tolist()}
         if not every:
             continue
-        names, stride = (
-            log.columns.drop(["run_id", "step"]),
-            int(len(every) // (most_points + 1)) + 1,
-        )
+        stride = int(len(every) // (most_points + 1)) + 1
         x, columns = np.array(sorted(every))[stride - 1 :: stride], [f"{kind}_{n}" for n in names]
         values = np.full((len(names), len(rows), len(x), len(design.seeds)), np.nan)
         for i, column, (steps, *readings) in design.logs(rows, f"{kind}_step", *columns):
-            _, places, kept = np.intersect1d(x, steps, return_indices=True)
+            places = x.searchsorted(steps)
+            is_kept = x.take(places, mode="clip") == steps
             for own, reading in zip(values, readings, strict=True):
                 if len(reading) == len(steps):
-                    own[i, places, column] = reading[kept]
+                    own[i, places[is_kept], column] = reading[is_kept]
         values[np.isinf(values)] = np.nan
         for name, full_name, own in zip(names, columns, values, strict=True):
             is_return = full_name == "evaluation_return"
@@ -72,3 +69,11 @@ def logged_series(design: Design, rows: Rows, most_points: float = inf) -> Itera
                 yield Series(
                     kind if is_return else name, label_of(full_name), "step", x, own, possible
                 )
+
+
+def _logged_names(design: Design) -> dict[str, list[str]]:
+    """By kind. A selection of no runs has the study's columns, and reads none of its logs."""
+    no_runs = design.study_of([])
+    logs = {"evaluation": no_runs.evaluations, "diagnostic": no_runs.diagnostics}
+    names = {kind: list(log.columns.drop(["run_id", "step"])) for kind, log in logs.items()}
+    return {kind: own for kind, own in names.items() if own}

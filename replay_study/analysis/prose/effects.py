@@ -10,10 +10,10 @@ from replay_study.analysis.model.scores import ScoredGrid
 from replay_study.analysis.model.suite import Suite
 from replay_study.analysis.names import ARM, setting_name, the_key
 from replay_study.analysis.prose.phrases import (
-    TOGETHER,
     by_place,
     changing,
     contrasted,
+    heading,
     made_of,
     moves,
     place,
@@ -56,13 +56,13 @@ def tell(findings: Findings, story: Story) -> Finding:
 
 
 def tell_part(scored: ScoredGrid, effect: Effect, has_scope: bool = True) -> Finding:
-    is_suite = isinstance(scored, Suite)
-    unit, scope = " points" if is_suite else "", _scope(scored, effect) if has_scope else ""
+    unit = " points" if isinstance(scored, Suite) else ""
+    scope = _scope(scored, effect) if has_scope else ""
     whole = ", ".join(filter(None, [scope, f"the score {moves(effect.whole, unit)}"]))
     clauses = [(whole, [effect.whole]), *_qualifications(scored, effect, unit)]
     text = " ".join(f"{capitalised(words)}." for words, _ in clauses)
     told = [estimate for _, own in clauses for estimate in own]
-    finding = resting_on(text, told, f"{TOGETHER if is_suite else scored.name}:")
+    finding = resting_on(text, told, heading(scored))
     return finding._replace(is_claim=finding.is_claim or bool(effect.dependences))
 
 
@@ -80,7 +80,7 @@ def headline(findings: Findings, story: Story) -> list[str]:
         sentences = [f"{'on average, ' if is_average else ''}{subject} {_verdicts(wholes, every)}"]
     together = story[findings.suite].whole if findings.suite in story else None
     if together and together.is_shown and not any(whole.is_shown for whole in wholes.values()):
-        sentences.append(f"over all environments together, it {_VERBS[together.verdict]}")
+        sentences.append(f"over the environments together, it {_VERBS[together.verdict]}")
     sentences.append(limit)
     if tuned := {scored: e.tuned.estimate for scored, e in own.items() if e.tuned}:
         sentences.append(f"with each τ at its best learning rate, it {_verdicts(tuned, every)}")
@@ -175,6 +175,8 @@ def _scope(scored: ScoredGrid, effect: Effect) -> str:
         held.append("the other keys at the baseline")
     if held:
         clauses.append(f"with {listing(held)}")
+    if change.left_out:
+        clauses.append(f"without {count(change.left_out, 'setting')} with missing runs")
     if effect.whole.n < scored.counts.max():
         clauses.append(f"on {count(effect.whole.n, 'shared seed')}")
     return ", ".join(clauses)

@@ -8,11 +8,19 @@ from replay_study.analysis.content import Finding
 from replay_study.analysis.model.contrasts import Change
 from replay_study.analysis.model.grid import Grid
 from replay_study.analysis.model.ledger import Estimate
+from replay_study.analysis.model.scores import ScoredGrid
+from replay_study.analysis.model.suite import Suite
 from replay_study.analysis.names import ARM, is_number, setting_name, the_key
 from replay_study.config.keys import spell
 from replay_study.messages.wording import listing, number, with_interval
 
-TOGETHER = "All environments"
+
+def heading(scored: ScoredGrid) -> str:
+    """Of one environment's part of a finding, or of their suite's."""
+    if not isinstance(scored, Suite):
+        return f"{scored.name}:"
+    is_whole = scored.designs == scored.findings.current
+    return "All environments:" if is_whole else f"{scored.name} together:"
 
 
 def resting_on(text: str, estimates: Iterable[Estimate], lead: str = "") -> Finding:

@@ -7,7 +7,7 @@ from replay_study.analysis.content import Finding
 from replay_study.analysis.model.findings import Effect, Findings
 from replay_study.analysis.model.scores import ScoredGrid
 from replay_study.analysis.names import key_name
-from replay_study.analysis.prose.phrases import TOGETHER, by_place, contrasted, made_of, resting_on
+from replay_study.analysis.prose.phrases import by_place, contrasted, heading, made_of, resting_on
 from replay_study.config.keys import spell
 from replay_study.messages.wording import listing
 
@@ -21,17 +21,16 @@ def ranking(findings: Findings, key: str) -> Finding | None:
         effects = [own for own in findings.effects(scored) if own.change.key == key]
         if len(effects) + 1 < FEWEST_NAMES or not scored.grid.is_choice(key):
             continue
-        gains = {own.change.value: own.whole.difference for own in effects}
-        gains[effects[0].change.reference] = 0
+        gains = {effects[0].change.reference: 0.0}
+        gains |= {own.change.value: own.whole.difference for own in effects}
         order = sorted(gains, key=gains.__getitem__, reverse=True)
         shown = [own for own in effects + _rivalries(findings, scored, key) if own.whole.is_shown]
         beaten = _beaten(order, shown)
-        text = f"From the highest mean down: {_names(order)}. {_wins(beaten)}"
-        name = TOGETHER if scored is findings.suite else scored.name
-        parts.append(resting_on(text, [own.whole for own in shown], f"{name}:"))
+        text = f"From first to last: {_names(order)}. {_wins(beaten)}"
+        parts.append(resting_on(text, [own.whole for own in shown], heading(scored)))
         if scored is not findings.suite:
             is_best = len(beaten[order[0]]) == len(order) - 1
-            verdicts[name] = f"is {spell(order[0])}" if is_best else _OPEN
+            verdicts[scored.name] = f"is {spell(order[0])}" if is_best else _OPEN
     if not verdicts:
         return None
     is_open = _OPEN in verdicts.values()

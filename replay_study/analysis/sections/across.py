@@ -76,7 +76,8 @@ def price_table(suite: Suite) -> pd.DataFrame:
 def across_section(suite: Suite) -> ReportSection:
     section = ReportSection("Across environments", list(_effects(suite)), list(_notes(suite)))
     remarks = [
-        f"The mean {suite.measure}, with its {suite.describe_interval(suite.grid.rows)}.",
+        f"The mean {suite.measure}.",
+        *suite.describe_interval("Low and high", suite.grid.rows),
         f"The interquartile mean (iqm) has a bootstrap interval from {FEW_RUNS} seeds.",
         *describe_verdicts(suite),
     ]

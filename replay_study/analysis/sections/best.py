@@ -78,8 +78,8 @@ def best_section(design: Design) -> ReportSection | None:
 
 def _leader(design: Design, block: Paired) -> Finding:
     leader = int(block.rows[block.scores.mean(axis=1).argmax()])
-    rivals = (row for row in block.rows.tolist() if row != leader)
-    matches = [design.findings.match(design, leader, rival) for rival in rivals]
+    pairs = [(leader, row) for row in block.rows.tolist() if row != leader]
+    matches = design.findings.matches(design, pairs)
     is_best = all(own.estimate.verdict == "better" for own in matches)
     open_matches = (own for own in matches if is_best or own.estimate.verdict != "better")
     _, rival, lead = min(open_matches, key=lambda own: own.estimate.difference)

@@ -74,7 +74,7 @@ def _findings(design: ScoredGrid, table: pd.DataFrame) -> list[Finding]:
 
 def _chart(design: ScoredGrid, table: pd.DataFrame) -> Chart:
     grid, half = design.grid, MOST_BARS // 2
-    remarks = [describe_bars(table), f"The baseline is {grid.label(grid.baseline)}."]
+    remarks = [*describe_bars(table), f"The baseline is {grid.label(grid.baseline)}."]
     if len(table) > MOST_BARS:
         remarks.append(f"These are the {half} highest and lowest of {len(table):,}.")
         table = pd.concat([table.head(half), table.tail(half)])

@@ -70,7 +70,7 @@ def effects_section(design: ScoredGrid) -> ReportSection | None:
     ]
     remarks = [
         "The change when one key takes another value, with the others as in the table of effects.",
-        describe_bars(bars),
+        *describe_bars(bars),
     ]
     shown, title = bars[list(RESULT)].assign(change=labels), "The effect of each key"
     chart = Chart("effects", "bars", title, remarks, shown, "change", "difference")
@@ -78,9 +78,9 @@ def effects_section(design: ScoredGrid) -> ReportSection | None:
     return ReportSection("Effects", charts=[chart], tables=tables)
 
 
-def describe_bars(table: pd.DataFrame) -> str:
+def describe_bars(table: pd.DataFrame) -> list[str]:
     seeds = span(table["n"].min(), table["n"].max(), "seed")
-    return f"Bars: paired t intervals that hold together at 95%, n = {seeds}."
+    return ["Bars: paired t intervals that hold together at 95%.", f"n = {seeds}."]
 
 
 def _table(scored: ScoredGrid, effects: list[Effect]) -> pd.DataFrame:
@@ -96,6 +96,8 @@ def _table(scored: ScoredGrid, effects: list[Effect]) -> pd.DataFrame:
 def _cases(scored: ScoredGrid, effect: Effect) -> Iterator[tuple[str, Estimate, bool, str]]:
     settings = [f"every {key_name(key)}" for key in effect.change.averaged]
     settings += [setting_name(*fixed) for fixed in effect.change.fixed.items()]
+    if effect.change.left_out:
+        settings.append(f"without {effect.change.left_out} with missing runs")
     causes = {dependence.on for dependence in effect.dependences}
     yield "overall", effect.whole, bool(causes), ", ".join(settings)
     for on, cases in effect.cases.items():

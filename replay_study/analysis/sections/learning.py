@@ -39,9 +39,9 @@ def _confidence_chart(logs: Logs, part: Slice, name: str) -> Chart:
         x, returns, _ = logs.curves(row)
         return _thinned(logs, row, x, *logs.design.interval(returns))
 
-    remark = f"Line: mean. Band: {logs.design.describe_interval(part.rows)}."
+    remarks = logs.design.describe_interval("Line: mean. Band", part.rows)
     title = f"Learning curves by {key_name(part.key)}" if part.key else "Learning curve"
-    return _chart(logs, part, name, title, [remark], band, part.across)
+    return _chart(logs, part, name, title, remarks, band, part.across)
 
 
 def _tolerance_chart(logs: Logs, part: Slice, around_median: bool) -> Chart:
@@ -76,7 +76,7 @@ def _prefix_chart(logs: Logs, part: Slice) -> Chart:
 
     remarks = [
         "The mean return over the first part of each run.",
-        f"Band: {design.describe_interval(part.rows)}.",
+        *design.describe_interval("Band", part.rows),
         *part.describe(),
     ]
     table, title = part.stack(band), "Performance against the budget"

@@ -96,7 +96,7 @@ def slice_chart(design: ScoredGrid, part: Slice) -> Chart:
         return {y: mean, "low": low, "high": high, "n": design.counts[row]}
 
     name = "performance_by_tau" if key == "tau" else f"sensitivity_{key}"
-    remarks = [f"Bars: {design.describe_interval(part.rows)}.", *part.describe()]
+    remarks = [*design.describe_interval("Bars", part.rows), *part.describe()]
     title, table = f"{capitalised(y)} against {key_name(key)}", part.stack(point)
     return Chart(name, "points", title, remarks, table, key, y, part.across)
 
@@ -108,7 +108,7 @@ def _cloud(design: Design, key: str) -> Chart:
     table = design.grid.settings(rows).assign(**{y: mean}, low=low, high=high, is_joined=False)
     remarks = [
         "Other keys vary between the points too.",
-        f"Bars: {design.describe_interval(rows)}.",
+        *design.describe_interval("Bars", rows),
     ]
     title = f"{capitalised(y)} against {key_name(key)}"
     return Chart(f"sensitivity_{key}", "cloud", title, remarks, table, key, y)

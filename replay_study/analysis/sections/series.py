@@ -47,7 +47,7 @@ def series_chart(scored: ScoredGrid, part: Slice, series: Series) -> Chart:
         i = part.rows.index(row)
         return {unit: x[n[i] > 0], **{key: own[i, n[i] > 0] for key, own in columns.items()}}
 
-    remarks = [f"Line: mean. Band: {scored.describe_interval(part.rows)}.", *part.describe()]
+    remarks = [*scored.describe_interval("Line: mean. Band", part.rows), *part.describe()]
     if (n < scored.counts[part.rows, None]).any(where=n > 0) or not n.any(axis=1).all():
         remarks.append(
             "Runs that had ended or diverged, or lack this log, are left out there: "
@@ -86,5 +86,5 @@ def _outlines(design: Design, places: list[int], points: int) -> Iterator[Outlin
             if series is returns
             else "mean"
         )
-        caption = f"Line: {line}. Band: {design.describe_interval(rows)}."
-        yield Outline(design.name, *series[:4], places, bands, caption)
+        method, n = design.describe_interval(f"Line: {line}. Band", rows)
+        yield Outline(design.name, *series[:4], places, bands, [method, f"On {design.name}: {n}"])

@@ -124,7 +124,7 @@ class Chooser {
     this.width = this.canvas.clientWidth;
     const { data, layout } = this.figure(this.width || SAVED_WIDTH);
     const absent = this.lines().lines.filter(line => this.panels.every(panel => !Chooser.points(panel, line.row).length));
-    const captions = [...new Set(this.panels.map(panel => panel.caption))];
+    const captions = [...new Set(this.panels.flatMap(panel => panel.remarks))];
     if (absent.length) captions.push(`Not logged for: ${absent.map(line => line.label).join("; ")}.`);
     this.section.querySelector(".caption").textContent = captions.join(" ");
     await Plotly.react(this.canvas, data, layout, { displaylogo: false, modeBarButtons: [["zoom2d", "pan2d", "autoScale2d"]], doubleClick: "autosize" });
