@@ -43,7 +43,7 @@ LAYOUTS = {
         {"arms": {"plain": [], "huber": ["agent.loss=huber"], "three": ["agent.n_step=3"]}},
     ),
 }
-STUDIES = int(os.environ.get("SIMULATED_STUDIES", "300"))
+STUDIES = int(os.environ.get("SIMULATED_STUDIES", "400"))
 """Of whole reports, which are slow. The docs' figures come from more."""
 
 

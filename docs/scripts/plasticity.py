@@ -17,6 +17,7 @@ def blocks(study: Study) -> dict[str, str]:
     return {
         "replay": _gains_from_replay(study.select(BASELINE)),
         "gains": gains_over_baseline(study.select(PLANNED)),
+        "environments": _gains_by_environment(study.select(PLANNED)),
         "scores": to_markdown(score_table(analyse(study.select(PLANNED)))),
         "milder": gains_over_baseline(study.select(MILDER)),
     }
@@ -33,20 +34,25 @@ def charts(study: Study) -> dict[str, Chart]:
 
 
 def _gains_from_replay(study: Study) -> str:
-    tables = [effects_table(design).assign(environment=design.name) for design in designs(study)]
-    gains = pd.concat(tables)
-    return _pivoted(
-        gains.assign(change="τ = 1 to " + gains["value"].map("{:g}".format)),
-        "change",
-        "environment",
-    )
+    gains = _effects_by_environment(study)
+    changes = "τ = 1 to " + gains["value"].map("{:g}".format)
+    return _pivoted(gains.assign(change=changes), "change", "environment")
+
+
+def _gains_by_environment(study: Study) -> str:
+    gains = _effects_by_environment(study).query("key == 'arm' and where == 'overall'")
+    return _pivoted(gains.rename(columns={"value": "arm"}), "arm", "environment")
+
+
+def _effects_by_environment(study: Study) -> pd.DataFrame:
+    return pd.concat(effects_table(own).assign(environment=own.name) for own in designs(study))
 
 
 def gains_over_baseline(study: Study) -> str:
     suite = suite_of(designs(study))
     assert suite
     effects = effects_table(suite).query("key == 'arm'").rename(columns={"value": "arm"})
-    return _pivoted(effects[~effects["where"].str.startswith("environment")], "arm", "where")
+    return _pivoted(effects, "arm", "where")
 
 
 def _pivoted(effects: pd.DataFrame, down: str, along: str) -> str:
@@ -54,5 +60,5 @@ def _pivoted(effects: pd.DataFrame, down: str, along: str) -> str:
     for effect in effects.to_dict("records"):
         text = with_interval(effect["difference"], effect["low"], effect["high"])
         row = rows.setdefault(effect[down], {down: effect[down]})
-        row[effect[along]] = text + " †" * effect["fragile"]
+        row[effect[along]] = f"{text} †" if effect["fragile"] else text
     return to_markdown(pd.DataFrame(rows.values()))
