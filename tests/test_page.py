@@ -142,6 +142,7 @@ def test_chosen_curves_are_saved_whole(page):
     )
     assert len(texts(page, "#chooser .legendtext")) == 26
     assert measure(page, "#chooser .scrollbar", "height") == 0
+    assert measure(page, "#chooser .xtitle", "bottom") <= measure(page, "#chooser .legend", "top")
     assert measure(page, "#chooser .traces:last-child", "bottom") <= measure(
         page, ".canvas", "bottom"
     )

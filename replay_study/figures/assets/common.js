@@ -11,10 +11,14 @@ function unpack(element) {
 }
 
 // Plotly and DataTables read tags in their labels, and a user's text must stay text.
-const plainText = text => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const plainText = text =>
+  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 function save(name, content) {
-  make("a", { href: content instanceof Blob ? URL.createObjectURL(content) : content, download: name }).click();
+  make("a", {
+    href: content instanceof Blob ? URL.createObjectURL(content) : content,
+    download: name,
+  }).click();
 }
 
 // Excel reads UTF-8 only after a byte order mark.
@@ -22,7 +26,8 @@ const csvFile = text => new Blob([/[^\0-\x7f]/.test(text) ? "\ufeff" : "", text]
 
 /** The whole view lives in the address, so that a link or a reload shows the same thing. */
 const view = {
-  parse: hash => new URLSearchParams(hash.includes("=") || !hash ? hash.slice(1) : `at=${hash.slice(1)}`),
+  parse: hash =>
+    new URLSearchParams(hash.includes("=") || !hash ? hash.slice(1) : `at=${hash.slice(1)}`),
   get: name => view.parse(location.hash).get(name),
   set(name, value) {
     const next = view.parse(location.hash);

@@ -1,13 +1,17 @@
 function goTo(id) {
   const place = document.getElementById(id);
   place?.closest("main > details")?.setAttribute("open", "");
+  listings.forEach(listing => listing.fit()); // They take their room before the page scrolls.
   place?.scrollIntoView();
 }
 
 function setUpFolds() {
   const folds = all("main > details");
   const opened = () => folds.filter(fold => fold.open).map(fold => fold.id);
-  const open = ids => folds.forEach(fold => { fold.open = ids.includes(fold.id); });
+  const open = ids =>
+    folds.forEach(fold => {
+      fold.open = ids.includes(fold.id);
+    });
   open(view.get("open")?.split(",") ?? []);
   goTo(view.get("at"));
   let beforePrinting;
@@ -36,17 +40,19 @@ function setUpLinks() {
       listings.get(table)?.narrow(filter);
       view.set("at", link.hash.slice(1));
       goTo(link.hash.slice(1));
-      listings.forEach(listing => listing.fit());
-      goTo(link.hash.slice(1));
     });
   }
   addEventListener("hashchange", () => location.reload());
 }
 
 function followReader() {
-  const links = all("nav a"), places = all("main [id]:is(section, details, figure, .listing)");
+  const links = all("nav a"),
+    places = all("main [id]:is(section, details, figure, .listing)");
   const mark = () => {
-    const isRead = place => place.open !== false && place.checkVisibility() && place.getBoundingClientRect().top < innerHeight / 2;
+    const isRead = place =>
+      place.open !== false &&
+      place.checkVisibility() &&
+      place.getBoundingClientRect().top < innerHeight / 2;
     const section = (places.findLast(isRead) ?? places[0]).closest("main > *");
     const current = links.find(link => link.hash === `#${section.id}`);
     if (current.hasAttribute("aria-current")) return;
@@ -60,11 +66,15 @@ function followReader() {
     view.set("at", scrollY ? seen.reduce((a, b) => (distance(b) < distance(a) ? b : a)).id : null);
   };
   let pause;
-  addEventListener("scroll", () => {
-    mark();
-    clearTimeout(pause);
-    pause = setTimeout(remember, 150);
-  }, { passive: true });
+  addEventListener(
+    "scroll",
+    () => {
+      mark();
+      clearTimeout(pause);
+      pause = setTimeout(remember, 150);
+    },
+    { passive: true },
+  );
   mark();
 }
 
@@ -85,9 +95,14 @@ function setUpDownloads() {
   for (const link of all("a[data-packed], a[data-image]")) {
     link.addEventListener("click", async event => {
       event.preventDefault();
-      if (!link.dataset.packed) return save(link.download, link.closest("figure").querySelector("img").src);
-      const file = await unpack(link).blob(), listing = listings.get(link.closest(".listing")?.dataset.name);
-      save(link.download, listing ? await listing.part(file, link.download.split(".").pop()) : file);
+      if (!link.dataset.packed)
+        return save(link.download, link.closest("figure").querySelector("img").src);
+      const file = await unpack(link).blob(),
+        listing = listings.get(link.closest(".listing")?.dataset.name);
+      save(
+        link.download,
+        listing ? await listing.part(file, link.download.split(".").pop()) : file,
+      );
     });
   }
 }
@@ -97,9 +112,10 @@ setUpFolds();
 setUpLinks();
 setUpFigures();
 setUpDownloads();
-setUpTables().then(setUpChooser).then(() => {
-  listings.forEach(listing => listing.fit());
-  if (view.get("at")) goTo(view.get("at"));
-  followReader();
-  document.body.classList.add("ready");
-});
+setUpTables()
+  .then(setUpChooser)
+  .then(() => {
+    goTo(view.get("at"));
+    followReader();
+    document.body.classList.add("ready");
+  });
