@@ -13,6 +13,7 @@ from synthetic import planted, prose
 
 from replay_study import analysis
 from replay_study.analysis import Options, analyse, designs
+from replay_study.figures.page import Export
 from replay_study.figures.publish import publish
 
 ARMS = {
@@ -162,7 +163,7 @@ def test_replay_is_also_told_at_its_best_learning_rate(gain, verdict):
     assert table.at["best learning rates", "difference"] == pytest.approx(gain, abs=1)
 
 
-def test_no_effect_has_two_intervals_or_verdicts_on_a_page():
+def test_no_effect_has_two_intervals_or_verdicts_on_a_page(monkeypatch):
     """Noise gives each effect a size of its own, by which it is known wherever it stands."""
 
     def score(config, noise):
@@ -172,11 +173,16 @@ def test_no_effect_has_two_intervals_or_verdicts_on_a_page():
             level + gain + {"dqn": 0, "munchausen": 30, "qr_dqn": 9}[config["agent"]] + 20 * noise
         )
 
+    def data_alone(chart):  # Drawing is slow, and adds no number.
+        files = {"png": b"", "csv": chart.table.to_csv().encode()}
+        return Export(f"figures/{chart.name}", files, (1, 1))
+
+    monkeypatch.setattr("replay_study.figures.publish.export_chart", data_alone)
     keys = "env=acrobot,cart_pole tau=1,8 optimizer.lr=1e-3,1e-2 seeds=10"
     repeats = 0
     for name, agents in {"plane": "dqn", "cube": "dqn,munchausen,qr_dqn"}.items():
         study = planted(f"{keys} agent={agents} study={name}", score)
-        *files, page = publish(study)
+        *files, page = publish(study, has_all=True)
         frames = [pd.read_csv(file) for file in files if file.suffix == ".csv"]
         for scored in [*designs(study), analysis.suite_of(designs(study))]:
             frames += [analysis.effects_table(scored), analysis.compare(scored)]

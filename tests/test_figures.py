@@ -184,7 +184,7 @@ def test_latex_compiles_with_any_label():
 
 
 def test_csv_files_are_right_in_excel_and_pandas():
-    study = planted(TWO, gains)
+    study = planted("env=acrobot,cart_pole tau=1,4 seeds=2", gains)
     files = [file for file in publish(study) if file.suffix == ".csv"]
     for content in map(Path.read_bytes, files):
         assert content.isascii() != content.startswith("\ufeff".encode())
