@@ -177,6 +177,7 @@ if __name__ == "__main__":
     try:
         with printing_anywhere():
             exit_status = main()
+        gc.freeze()  # Else Python walks every object once more as it ends.
         sys.exit(exit_status)
     except KeyboardInterrupt:
         sys.exit(130)
