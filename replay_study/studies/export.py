@@ -70,7 +70,7 @@ def write_animation(study: Study, folder: Path) -> str:
     path = folder / f"{saved[-1]}.gif"
     with replacing(path) as file:
         first.save(file, "GIF", save_all=True, append_images=others, duration=milliseconds, loop=0)
-    best = f", which ended highest of {len(saved):,}," * (len(saved) > 1)
+    best = f", which ended highest of {len(saved):,}," if len(saved) > 1 else ""
     return f"{path} shows the run{best} in an episode that returned {number(total)}"
 
 
