@@ -8,7 +8,17 @@ from contextlib import contextmanager, nullcontext
 import pandas as pd
 from llvmlite.binding import get_host_cpu_name
 
-from benchmarks import commands, features, long_studies, minatar, release, report, start, updates
+from benchmarks import (
+    commands,
+    features,
+    ideas,
+    long_studies,
+    minatar,
+    release,
+    report,
+    start,
+    updates,
+)
 from benchmarks.cells import CELLS
 from docs.scripts.blocks import DOCS, fill
 from replay_study.figures.tables import to_markdown
@@ -22,6 +32,8 @@ ON_ONE_CORE: Parts = {
     "minatar": lambda given: minatar.time_games(given.minatar_steps, given.peer_python),
     "features": lambda _: features.time_features(),
     "pytorch": lambda given: features.time_against_pytorch(given.peer_python),
+    "ideas": lambda _: ideas.time_ideas(),
+    "generated": lambda _: ideas.time_generated(),
     "builds": lambda given: updates.time_builds(given.rival),
 }
 ON_ALL_CORES: Parts = {

@@ -28,15 +28,11 @@ PAIRS = {
     "softmax": ("agent.exploration=softmax", ""),
     "bursts of 16 steps": ("replay.train_every=16", ""),
     "Munchausen": ("agent=munchausen", ""),
-    "a compiled loss": (
-        "agent.loss=examples.compiled_loss:Cautious",
-        "",
-    ),
     "exploration in Python": ("agent.exploration=examples.persistent:Persistent", ""),
     "a wrapper": ("env.wrappers=[gymnasium.wrappers:NormalizeObservation]", ""),
     "a PyTorch loss": (_OWN_LOSS, ""),
     "a PyTorch loss, against the torch learner": (_OWN_LOSS, f"{_OWN_LOSS} learner=torch"),
-    "a traced module, against its like built in": (
+    "a PyTorch module, against its like built in": (
         f"{_MINATAR} agent.network=examples.minatar_dqn:ConvNet",
         f"{_MINATAR} {_CONVOLUTION}",
     ),

@@ -2,8 +2,8 @@
 defaults:
   - _self_
   - env: mountain_car
-  - agent: dqn
   - replay: uniform
+  - agent: dqn # after replay, which an agent's file may choose
   - optimizer: adam
   - target: hard
   - executor: local

@@ -3,15 +3,12 @@
 from types import SimpleNamespace
 
 import numpy as np
-import torch
 
 from replay_study.config.validate import replace
+from replay_study.training.assembly import make_objective
 from replay_study.training.blueprint import Blueprint
-from replay_study.training.buffer import Buffer
 from replay_study.training.learner import Batch, Query
-from replay_study.training.objectives.choice import make_objective
 from replay_study.training.randomness import Random
-from replay_study.training.train import make_learner
 
 SLOTS = 150
 
@@ -26,24 +23,17 @@ class Rig:
 
     def __init__(self, config, learner, shape, actions, dtype=np.float32):
         config = replace(replace(config, "learner", learner), "replay.capacity", SLOTS)
-        blueprint = blueprint_of(config, shape, actions, dtype)
-        self.learner = make_learner(config, blueprint)
-        self.buffer = buffer = Buffer(config, blueprint.encoding)
+        self.objective = make_objective(config, blueprint_of(config, shape, actions, dtype))
+        self.learner, self.buffer = self.objective.learner, self.objective.buffer
         self.rng = np.random.default_rng(0)
         normal = self.rng.normal(size=(2, SLOTS, *shape))
         self.seen = {bool: normal > 1, np.uint8: 2 * abs(normal)}.get(dtype, normal).astype(dtype)
         for before, after in zip(*self.seen.reshape(2, SLOTS, -1).view(np.uint8), strict=True):
-            buffer.begin(before, self.rng.integers(actions))
-            buffer.complete(float(self.rng.integers(-2, 3)), after, self.rng.random() < 0.2, False)
-        size, width = (
-            config.largest_batch,
-            actions if self.learner.learns_all else self.learner.pitch,
-        )
-        self.batch, self.query = (
-            Batch(buffer, size, width),
-            Query(buffer.observations, size, self.learner),
-        )
-        self.objective = make_objective(config, buffer, self.learner, self.batch)
+            self.buffer.begin(before, self.rng.integers(actions))
+            reward, is_terminal = float(self.rng.integers(-2, 3)), self.rng.random() < 0.2
+            self.buffer.complete(reward, after, is_terminal, False)
+        self.batch = Batch(self.buffer, config.largest_batch, self.learner.pitch)
+        self.query = Query(self.buffer.observations, config.largest_batch, self.learner)
 
     def draw(self):
         self.batch.slots[:] = self.query.slots[:] = self.rng.integers(SLOTS, size=self.batch.size)
@@ -52,18 +42,22 @@ class Rig:
     def jolt(self):
         """Move the online network off its first weights, whose biases and scales are all alike."""
         parameters = self.learner.parameters()
-        noise = {k: self.rng.normal(0, 0.1, parameters[k].shape) for k in sorted(parameters)}
-        self.learner.restart({k: np.float32(parameters[k] + noise[k]) for k in noise})
+        for name, _ in sorted(self.learner.module().named_parameters()):
+            parameters[name] += self.rng.normal(0, 0.1, parameters[name].shape)
+        self.learner.load(parameters)
 
     def gradient(self):
         assert self.objective.add_gradient(self.batch)
         learner = self.learner
-        if isinstance(learner.online, torch.nn.Module):
-            return {
-                name: each.grad.cpu().numpy() for name, each in learner.online.named_parameters()
-            }
-        learner.network.settle_gradient(learner.gradient)
-        gradient = learner.network.unpack(learner.gradient)
+        if hasattr(learner, "networks"):
+            named = learner.networks.online.named_parameters()
+            return {name: it.grad.cpu().numpy() for name, it in named if it.grad is not None}
+        if hasattr(learner, "layout"):
+            layout = learner.layout
+            gradient = {name: layout.view(learner.gradient, name).copy() for name in layout.learned}
+        else:
+            learner.network.settle_gradient(learner.gradient)
+            gradient = learner.network.unpack(learner.gradient)
         learner.gradient[:] = 0
         return gradient
 
@@ -71,8 +65,8 @@ class Rig:
         self.draw()
         return self.objective.add_gradient(self.batch) and self.learner.step(rate)
 
-    def values(self, by_target=False):
-        assert self.objective.evaluate(self.query, by_target)
+    def values(self):
+        assert self.objective.evaluate(self.query, False)
         return self.query.values.copy()
 
 
@@ -87,12 +81,13 @@ def assert_alike(ours, theirs, share=1e-4):
 
 
 def assert_learners_agree(config, *task, updates=8):
-    """In first weights, outputs, gradients and features, and after several steps."""
+    """In first weights, outputs and gradients, and after several steps."""
     fused, oracle = pair = [Rig(config, learner, *task) for learner in ("fused", "torch")]
     np.testing.assert_equal(fused.learner.parameters(), oracle.learner.parameters())
     for rig in pair:
         rig.jolt()
         rig.draw()
+        rig.query.size = 1
     assert_alike(*({"values": rig.values()} for rig in pair))
     assert_alike(fused.gradient(), oracle.gradient())
     before = oracle.learner.parameters()
@@ -105,10 +100,6 @@ def assert_learners_agree(config, *task, updates=8):
     ours, theirs = (rig.learner.parameters() for rig in pair)
     moved, apart = (sum(np.abs(theirs[k] - it[k]).sum() for k in ours) for it in (before, ours))
     assert apart < 0.02 * moved
-    assert_alike(*({"values": rig.values(by_target=True)} for rig in pair), share=1e-3)
-    spare = np.delete(
-        fused.learner.online[: fused.learner.network.size],
-        np.concatenate([places.ravel() for places in fused.learner.network.places.values()]),
-    )
-    assert not spare.any()
+    assert_alike(*({"errors": rig.batch.errors} for rig in pair), share=1e-3)
+    fused.query.size = oracle.query.size = config.largest_batch
     return pair

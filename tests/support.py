@@ -16,6 +16,7 @@ import pytest
 from replay_study.config.compose import Composer
 from replay_study.jit.compiler import cpu_features
 from replay_study.planning.plan import make_plan
+from replay_study.training.checkpoint import empty_block, resume, take_snapshot
 from replay_study.training.train import Training
 
 ROOT = Path(__file__).parents[1]
@@ -53,6 +54,20 @@ def trained(overrides, seed=0):
     with cell.code.running(), Training(cell.config, seed, plan.command.log) as training:
         training.advance(10**12)
     return training
+
+
+def resumed(overrides, step):
+    """A whole run, which is saved at this step and goes on in other memory."""
+    with training_of(overrides) as first:
+        first.advance(step)
+        saved = take_snapshot(first)
+    blocks = {address: empty_block(address, len(it)) for address, it in saved.blocks.items()}
+    for address, block in blocks.items():
+        block[:] = saved.blocks[address]
+    with training_of(overrides) as second:
+        resume(second, saved._replace(blocks=blocks))
+        second.advance(10**12)
+    return second
 
 
 def start(folder, *arguments, module="replay_study", **options):

@@ -20,7 +20,7 @@ ARMS = {
     "arms": {
         "plain": [],
         "huber": ["agent.loss=huber"],
-        "autograd": ["optimizer=torch", "optimizer.id=Adam"],
+        "autograd": ["learner=torch"],
     },
     "environments": {
         "swing": ["env=acrobot", "steps=2000", "optimizer.lr=5e-4"],

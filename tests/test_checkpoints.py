@@ -41,7 +41,6 @@ KINDS = [
     f"learner=torch tau=0.25 agent=qr_dqn replay=prioritized agent.reset.period=250 {REDO}",
     "agent.network=toys:noisy_network optimizer=torch optimizer.id=AdamW tau=0.25",
     "agent.loss=ideas:reads_everything tau=0.25",
-    "agent.loss=ideas:ReadsEverything",
     "env.wrappers=[gymnasium.wrappers:NormalizeObservation]",
     "env=gymnasium env.id=FrozenLake-v1",
     *(f"{COIN} env.kwargs.toss={toss}" for toss in ("numpy", "random", "torch", "space")),

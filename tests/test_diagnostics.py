@@ -31,7 +31,7 @@ def overestimation(overrides, value):
     with training_of(f"{overrides} steps=1 log.evaluate_every=1") as training:
         learner = training.agent.learner
         *_, (bias, _) = (weights := {k: 0 * v for k, v in learner.parameters().items()}).items()
-        learner.restart(weights | {bias: weights[bias] + value})
+        learner.load(weights | {bias: weights[bias] + value})
         training.advance(1)
     return training.series["evaluation_overestimation"][0]
 

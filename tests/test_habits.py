@@ -4,11 +4,10 @@ import habits
 import numpy as np
 import pytest
 import torch
-from support import command, config_of, plan_of, trained, training_of
+from support import command, config_of, plan_of, resumed, trained
 
 import replay_study
 from replay_study import UsageError
-from replay_study.training.checkpoint import empty_block, resume, take_snapshot
 
 SHORT = "env=cart_pole steps=150 replay.start=100"
 
@@ -142,15 +141,7 @@ def test_a_module_may_set_torchs_precision(monkeypatch):
 @pytest.mark.parametrize("loss", ["habits:ramp", "habits:Ramp agent.loss_kwargs.length=50"])
 def test_a_loss_keeps_its_state_in_the_run(loss):
     whole = weights(f"agent.loss={loss}")
-    with training_of(f"{SHORT} agent.loss={loss}") as first:
-        first.advance(120)
-        saved = take_snapshot(first)
-    blocks = {at: empty_block(at, len(block)) for at, block in saved.blocks.items()}
-    for at, block in blocks.items():
-        block[:] = saved.blocks[at]
-    with training_of(f"{SHORT} agent.loss={loss}") as second:
-        resume(second, saved._replace(blocks=blocks))
-        second.advance(10**9)
+    second = resumed(f"{SHORT} agent.loss={loss}", 120)
     np.testing.assert_equal(second.agent.learner.parameters(), whole)
     assert habits.ramp.calls == 0
 

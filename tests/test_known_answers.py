@@ -37,6 +37,8 @@ def q_values(overrides):
         ("agent=double_dqn agent.loss=huber", EPISODIC),
         ("replay=prioritized", EPISODIC),
         ("agent.loss=examples.losses:squared_error tau=0.5", EPISODIC),
+        ("agent.noisy=true tau=4", EPISODIC),
+        ("agent=hl_gauss agent.support=[-1,3] agent.atoms=41", EPISODIC),
         ("agent.dueling=true agent.norm=layer", EPISODIC),
         ("replay=combined optimizer=rmsprop", EPISODIC),
         ("learner=torch tau=0.5", EPISODIC),
@@ -56,10 +58,14 @@ def test_a_cut_episode_bootstraps_from_its_true_last_state():
     assert abs(values[2].max() - values[0].max()) > 0.1
 
 
-def test_n_step_returns_learn_the_behaviour_policys_rewards():
+PENG = "agent.loss=examples.recent_losses:peng agent.loss_kwargs.decay=1 replay.sequence_length=3"
+
+
+@pytest.mark.parametrize("overrides", ["agent.n_step=3", PENG])
+def test_n_step_returns_learn_the_behaviour_policys_rewards(overrides):
     """Within the n steps actions are random, and so pay a half each."""
     expected = [[0.375, 1.375], [0.25, 1.25], [0, 1]]
-    np.testing.assert_allclose(q_values("agent.n_step=3"), expected, atol=0.05)
+    np.testing.assert_allclose(q_values(overrides), expected, atol=0.05)
 
 
 COIN = "env.id=ideas:Gamble-v0 steps=12000 replay.capacity=12000 replay.batch_size=128"

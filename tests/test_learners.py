@@ -1,6 +1,7 @@
 """The fused learner against torch, on the same batches."""
 
 import random
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from scipy import stats
 from support import config_of, trained
 
 from replay_study.config.validate import replace
-from replay_study.networks.tracing import trace
+from replay_study.networks.watching import watch_stages
 
 DEVICES = [
     "cpu",
@@ -29,7 +30,6 @@ def random_network(seed):
     conv = [[pick.choice([3, 16, 20]), pick.randint(1, 3)] for _ in range(seed % 3)]
     hidden = [pick.choice([3, 7, 33, 64, 100, 150]) for _ in range(pick.randint(0, 3 - len(conv)))]
     settings = [
-        f"agent.hidden={hidden}".replace(" ", ""),
         pick.choice(["", "", "agent.activation=tanh"]),
         pick.choice(["", "agent.norm=layer"]),
         pick.choice(["", "agent.dueling=true"]),
@@ -38,7 +38,10 @@ def random_network(seed):
         f"replay.batch_size={pick.choice([1, 7, 32, 67, 131])}",
         OPTIMIZERS[seed % len(OPTIMIZERS)],
     ]
-    config = replace(config_of(" ".join(settings)), "agent.conv", tuple(map(tuple, conv)))
+    layers = {"agent.conv": tuple(map(tuple, conv)), "agent.hidden": tuple(hidden)}
+    config = reduce(
+        lambda own, key: replace(own, key, layers[key]), layers, config_of(" ".join(settings))
+    )
     shape = pick.randint(5, 7), pick.randint(5, 7), pick.randint(1, 3)
     return config, shape, pick.choice([2, 3, 18]), pick.choice([np.float32, np.uint8, bool])
 
@@ -51,9 +54,10 @@ def test_a_random_network_matches_torch(seed):
         *(dict(enumerate([rig.values(), *rig.learner.features(rig.query)])) for rig in pair), 1e-3
     )
     blueprint = blueprint_of(config, *task)
-    traced = trace(blueprint.module(), blueprint.shape, task[1], config.agent.atoms or 1, [4])
-    assert dict(traced.shapes()) == dict(blueprint.description.shapes())
-    assert traced.stages == blueprint.stages
+    assert watch_stages(blueprint.module(), blueprint.shape) == blueprint.stages
+    network = pair[0].learner.network
+    used = np.concatenate([places.ravel() for places in network.places.values()])
+    assert not np.delete(pair[0].learner.online[: network.size], used).any()
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -97,7 +101,7 @@ def test_a_nan_anywhere_is_noticed(where, learner):
     rig = Rig(config_of(), learner, (2,), 3)
     parameters = rig.learner.parameters()
     parameters[where][...] = np.nan
-    rig.learner.restart(parameters)
+    rig.learner.load(parameters)
     assert not rig.learner.evaluate(rig.query, False)
     assert not rig.update(0.1)
 
@@ -123,7 +127,7 @@ def test_any_torch_optimizer_and_module_on_any_device(device):
     threads, state = torch.get_num_threads(), torch.get_rng_state()
     training = trained(
         f"{overrides} agent.network=toys:noisy_network env=cart_pole steps=1100 target=soft "
-        f"log.diagnostics_every=1100 agent.reset.period=1050 device={device}"
+        f"log.diagnostics_every=1100 agent.reset.period=1050 device={device} learner=torch"
     )
     optimizer = training.agent.learner.optimizer
     assert (type(optimizer), optimizer.defaults["weight_decay"]) == (torch.optim.AdamW, 0.5)

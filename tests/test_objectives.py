@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from rig import Rig, assert_alike
+from scipy import stats
 from support import config_of
 
 from examples import losses
@@ -52,26 +53,39 @@ def qr_dqn(batch):
 
 
 C51 = "agent=c51 agent.atoms=21 agent.support=[-4,6] env=gymnasium env.id=toys:Chain-v0"
+
+
+def hl_gauss(batch):
+    value = following(batch, lambda logits: logits.softmax(2) @ ATOMS).softmax(1) @ ATOMS
+    law = stats.norm((batch.reward + batch.discount * value).clip(-4, 6)[:, None], 0.75 * 0.5)
+    masses = torch.tensor(law.cdf(ATOMS + 0.25) - law.cdf(ATOMS - 0.25))
+    masses /= masses.sum(1, keepdim=True)
+    return -(masses * taken(batch.q, batch.action).log_softmax(1)).sum(1)
+
+
 CASES = {
     "agent.loss=mse": losses.squared_error,
     "agent=double_dqn agent.loss=huber": huber,
     "agent=munchausen agent.munchausen.temperature=0.5 agent.n_step=3": munchausen,
     C51: c51,
     f"{C51} agent.gamma=1 agent.double=true agent.dueling=true": c51,
+    C51.replace("c51", "hl_gauss"): hl_gauss,
     "agent=qr_dqn agent.atoms=21 agent.n_step=3": qr_dqn,
     "agent=qr_dqn agent.atoms=21 agent.double=true agent.dueling=true": qr_dqn,
     "agent.loss=ideas:reads_everything": ideas.reads_everything,
-    "agent.loss=ideas:ReadsEverything agent.dueling=true": ideas.reads_everything_by_row,
-    "agent.loss=examples.compiled_loss:Cautious": losses.squared_error,
+    "agent.loss=ideas:reads_everything_by_row replay.batch_growth=2": ideas.reads_everything_by_row,
 }
 
 
-@pytest.mark.parametrize("learner", ["fused", "torch"])
-@pytest.mark.parametrize("size", [9, 70])
+@pytest.mark.parametrize(
+    ("size", "learner", "network"),
+    [(9, "torch", ""), (70, "fused", ""), (9, "fused", ""), (70, "fused", "agent.activation=elu")],
+)
 @pytest.mark.parametrize(("overrides", "oracle"), CASES.items(), ids=list(CASES))
-def test_the_gradient_is_autograds(overrides, oracle, size, learner):
-    config = config_of(f"{overrides} replay.batch_size={size}")
+def test_the_gradient_is_autograds(overrides, oracle, size, learner, network):
+    config = config_of(f"{overrides} replay.batch_size={size} {network}")
     rig = Rig(config, learner, (4,), 3)
+    rig.learner.measures_gradient = True
     target = rig.learner.module().requires_grad_(False)
     for _ in range(3):  # The later batches meet targets that were kept.
         rig.jolt()
@@ -80,7 +94,7 @@ def test_the_gradient_is_autograds(overrides, oracle, size, learner):
         online.zero_grad()
         before = torch.from_numpy(rig.seen[0, slots])
         after = torch.from_numpy(rig.buffer.next_observations.view("f4").reshape(-1, 4)[slots])
-        shape = (size, 3, 21) if config.agent.atoms else (size, 3)
+        shape = (-1, 3, 21) if config.agent.atoms else (-1, 3)
         batch = SimpleNamespace(
             q=online(before).reshape(shape),
             target_q=target(before).reshape(shape),
@@ -97,7 +111,7 @@ def test_the_gradient_is_autograds(overrides, oracle, size, learner):
 
         rig.objective.explain(rig.batch)
         np.testing.assert_allclose(rig.batch.losses, expected.detach(), rtol=1e-4, atol=1e-5)
-        values = rig.values().reshape(size, 3)
+        values = rig.values().reshape(-1, 3)
         np.testing.assert_allclose(rig.batch.values, taken(values, batch.action), atol=1e-5)
         if "huber" not in overrides:
             priorities = np.abs(rig.batch.errors) ** (1 if config.agent.atoms else 2)

@@ -27,11 +27,10 @@ def test_a_sweep_over_ones_own_parts_and_their_arguments(tmp_path):
     assert (gaps > 0).all()
 
 
-@pytest.mark.parametrize("loss", ["losses:squared_error", "compiled_loss:Cautious"])
-def test_squared_error_of_ones_own_is_the_built_in_one(loss):
+def test_squared_error_of_ones_own_is_the_built_in_one():
     own, built_in = (
         trained(f"{SHORT} agent.n_step=2 agent.loss={name}").agent.learner.parameters()
-        for name in (f"examples.{loss}", "mse")
+        for name in ("examples.losses:squared_error", "mse")
     )
     for name, array in built_in.items():
         np.testing.assert_allclose(own[name], array, atol=1e-4)
@@ -65,9 +64,9 @@ def test_a_metric_never_changes_the_run(network):
         ("agent.loss=ideas:already_averaged", r"ideas.py.*returns shape \(\), .* each of 32 rows"),
         ("agent.loss=ideas:detached", "ideas.py.*does not depend on batch.q"),
         ("agent.loss=ideas:misspelt", "ideas.py.*rewards"),
-        ("agent.loss=ideas:Uncompiled", "Uncompiled.loss must be @compiled"),
+        ("agent.loss=ideas:n_steps", "needs replay.sequence_length"),
         ("agent.loss=examples.losses:conservative", "weight"),
-        ("agent.loss=ideas:ReadsEverything +agent.loss_kwargs.shar=1", "shar"),
+        ("agent.loss=ideas:reads_everything +agent.loss_kwargs.shar=1", "shar"),
         ("agent.exploration=ideas:OffTheEnd", "OffTheEnd.*an action that does not exist"),
         ("agent.exploration=ideas:detached", "not a subclass of .*Exploration"),
         ("log.diagnostics_every=9 log.metrics=[ideas:every_q]", "ideas.py.*return one number"),
@@ -92,7 +91,7 @@ def test_a_faulty_part_is_reported_before_the_sweep(override, message):
         ("optimizer=sgd +optimizer.amsgrad=true", "amsgrad=true: applies only"),
         ("agent.reset.period=9 agent.reset.layers=4", "the network has only 3"),
         ("agent.redo.period=9 agent.hidden=[]", "no hidden units"),
-        ("agent.redo.period=9 agent.network=toys:noisy_network", "a network that can be traced"),
+        ("agent.redo.period=9 agent.activation=crelu", "that no one layer makes"),
         ("agent.conv=[[16,3]]", "agent.conv"),
         ("target=burst replay.train_every=4", "needs updates on every step"),
     ],

@@ -198,7 +198,7 @@ def test_whole_seeds_finish_early_and_their_long_runs_start_first():
         ("agent={epsilon:{steps:1000}}", "agent.epsilon.steps=1000: applies only"),
         ("agent.loss=huber agent.loss_kwargs.delta=2", "agent.loss_kwargs.delta=2: applies only"),
         ("agent.network=toys:noisy_network agent.hidden.0=32", "agent.hidden=[32,32]: applies"),
-        ("target=null", "no config target/null; choose from burst, hard, soft"),
+        ("target=null", "no config target/null; choose from burst, hard, none, soft"),
         ("agent=dqn,51", "no config agent/51; choose from c51"),
         ("env=[cart_pole,acrobot]", "env=[cart_pole,acrobot]: to sweep, leave out the brackets"),
         ("agent.epsilon.steps=1000", "agent.epsilon.steps=1000: applies only"),

@@ -117,8 +117,8 @@ def test_a_rare_bad_value_fails_its_run_and_the_mean_says_so(capsys):
 
 
 def test_the_plan_says_why_a_module_needs_torch(capsys):
-    replay_study.run("agent.network=careless:network steps=10")
-    assert "is needed: agent.network=careless:network has hooks.\n" in capsys.readouterr().err
+    replay_study.run("agent.network=habits:CountsInItsClass steps=10")
+    assert "habits:CountsInItsClass changes Python state as it runs.\n" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "bool"])

@@ -34,6 +34,8 @@ PAIRS = {
     "agent.activation": "relu,tanh",
     "agent.norm": "null,layer",
     "agent.dueling": "false,true",
+    "agent.noisy": "false,true",
+    "agent.blocks": "0,1",
     "agent.network": "null,toys:sized_network",
     "agent.kwargs.units": "16,32",
     "agent.acting_mode": "training,evaluation",
@@ -63,12 +65,17 @@ PAIRS = {
     "agent.redo.period": "null,25",
     "agent.redo.unit": "step,update",
     "agent.redo.threshold": "0,0.9",
+    "agent.intervention": "null,ideas:shrink agent.intervention_period=25",
+    "agent.intervention_kwargs.share": "0.1,0.5",
+    "agent.intervention_period": "20,25",
+    "agent.intervention_unit": "step,update",
     "replay": "uniform,combined",
     "replay.capacity": "10,30",
     "replay.batch_size": "4,8",
     "replay.batch_growth": "1,2",
     "replay.start": "10,20",
     "replay.train_every": "1,4",
+    "replay.sequence_length": "2,3",
     "replay.alpha": "0.1,1",
     "replay.beta": "0,1",
     "replay.eps": "0.001,1",
@@ -112,9 +119,13 @@ EXECUTORS = {
     "executor.kwargs.time=5": "slurm",
 }
 
+UNCOMPILED = "learner=torch"
+"""For so few updates, it is quicker than compiling PyTorch code."""
 NEEDS = {
     "env=gymnasium": "env.id=toys:Chain-v0",
-    "optimizer=torch": "optimizer.id=Adagrad",
+    "agent=hl_gauss": UNCOMPILED,
+    "agent=rainbow": UNCOMPILED,
+    "optimizer=torch": f"optimizer.id=Adagrad {UNCOMPILED}",
     "target=hard": "target.period=7",
     "target=burst": "target.period=7",
 }
@@ -122,18 +133,22 @@ FURTHER_CHOICES = {
     "env": ["env.name=careless:Walk"],
     "agent": [
         "agent.network=toys:sized_network",
-        "agent.network=habits:NoisyInTraining agent.acting_mode=evaluation",
+        f"agent.network=habits:NoisyInTraining agent.acting_mode=evaluation {UNCOMPILED}",
         "env=gymnasium env.id=wrappers:Film-v0 env.kwargs={shape:[4,4,1]} env.max_episode_steps=4",
         "agent.hidden=[]",
-        "agent.loss=ideas:reads_everything",
+        f"agent.loss=ideas:reads_everything {UNCOMPILED}",
         "agent.exploration=softmax",
         "agent.exploration=ideas:Every agent.exploration_kwargs.period=2",
         "agent.epsilon.schedule=linear",
         "agent.epsilon.schedule=exponential agent.epsilon.share=0.5",
         "agent.reset.period=25",
         "agent.redo.period=25",
+        "agent.intervention=ideas:shrink agent.intervention_period=25",
     ],
-    "replay": ["replay=examples.recent:Recent replay.kwargs.window=20"],
+    "replay": [
+        "replay=examples.recent:Recent replay.kwargs.window=20",
+        "agent.loss=ideas:n_steps replay.sequence_length=2",
+    ],
     "log": ["", "log.diagnostics_every=30", "log.evaluate_every=30"],
 }
 RESULTS = {}
@@ -168,6 +183,7 @@ def result(config, seed, log):
 def results_of(key, choice):
     """A log's key cannot be swept, so each of its values has a command."""
     commands = PAIRS[key].split(",") if key.startswith("log.") else [PAIRS[key]]
+    choice += f" {UNCOMPILED}" if key in ("agent.noisy", "agent.blocks") else ""
     plans = [plan_of(layered(SHORT, choice, f"{key}={values}")) for values in commands]
     return {
         result(entry.cell.config, seed, plan.command.log)

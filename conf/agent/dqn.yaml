@@ -6,7 +6,9 @@ hidden: [32, 32]
 activation: relu
 norm: null
 dueling: false
-network: null # module:Class, in place of the five above
+noisy: false
+blocks: 0
+network: null # module:Class, in place of the seven above
 kwargs: {}
 acting_mode: null # training or evaluation
 init: null # xavier, or a module's own
@@ -14,8 +16,8 @@ init: null # xavier, or a module's own
 loss: mse
 loss_kwargs: {}
 double: false
-atoms: 51 # c51 and qr_dqn
-support: null # c51
+atoms: 51 # c51, hl_gauss and qr_dqn
+support: null # c51 and hl_gauss
 munchausen:
   alpha: 0.9
   temperature: 0.03
@@ -42,3 +44,8 @@ redo:
   period: null # never
   unit: step
   threshold: 0.1
+
+intervention: null # module:name
+intervention_kwargs: {}
+intervention_period: 1000
+intervention_unit: step

@@ -15,10 +15,11 @@ def never_due(config: RunConfig, log: LogConfig) -> Iterator[str]:
         yield "no update will be made within the budget, since replay.start is not below it"
     elif updates < 1:
         yield "no update will be made within the budget, at this tau and replay.train_every"
-    reset, redo, target = config.agent.reset, config.agent.redo, config.target
+    agent, target = config.agent, config.target
     periods = {
-        "agent.reset.period": (reset.period, reset.unit),
-        "agent.redo.period": (redo.period, redo.unit),
+        "agent.reset.period": (agent.reset.period, agent.reset.unit),
+        "agent.redo.period": (agent.redo.period, agent.redo.unit),
+        "agent.intervention_period": (agent.intervention_period, agent.intervention_unit),
         "target.period": (target.period if updates > 0 else None, target.unit),
         "log.diagnostics_every": (log.diagnostics_every, "step"),
         "log.evaluate_every": (log.evaluate_every, "step"),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from replay_study.config.keys import FIELDS, Tree, get, leaves, put, spell
+from replay_study.config.support import ON_A_SUPPORT
 from replay_study.messages.errors import UsageError
 
 
@@ -41,7 +42,12 @@ CONDITIONS = {
     "steps": _unset("episodes"),
     "seed": _unset("seeds"),
     "env.id": _chosen("env.name", "gymnasium"),
-    **dict.fromkeys(["agent.conv", "agent.hidden", "agent.dueling"], _unset("agent.network")),
+    **dict.fromkeys(
+        ["agent.conv", "agent.hidden", "agent.dueling", "agent.noisy"], _unset("agent.network")
+    ),
+    "agent.blocks": Condition(
+        "agent.hidden", bool, "with a layer in agent.hidden, and without agent.network"
+    ),
     **dict.fromkeys(
         ["agent.activation", "agent.norm"],
         Condition(
@@ -55,9 +61,9 @@ CONDITIONS = {
     "agent.acting_mode": _set("agent.network"),
     "agent.loss": _chosen("agent.name", "dqn", "double_dqn", "munchausen"),
     "agent.loss_kwargs": _own("agent.loss"),
-    "agent.double": _chosen("agent.name", "dqn", "c51", "qr_dqn"),
-    "agent.atoms": _chosen("agent.name", "c51", "qr_dqn"),
-    "agent.support": _chosen("agent.name", "c51"),
+    "agent.double": _chosen("agent.name", "dqn", "qr_dqn", *ON_A_SUPPORT),
+    "agent.atoms": _chosen("agent.name", "qr_dqn", *ON_A_SUPPORT),
+    "agent.support": _chosen("agent.name", *ON_A_SUPPORT),
     "agent.munchausen.alpha": _chosen("agent.name", "munchausen"),
     "agent.munchausen.temperature": _chosen("agent.name", "munchausen"),
     "agent.exploration_kwargs": _own("agent.exploration"),
@@ -83,6 +89,11 @@ CONDITIONS = {
     "agent.reset.shrink": _set("agent.reset.period"),
     "agent.redo.unit": _set("agent.redo.period"),
     "agent.redo.threshold": _set("agent.redo.period"),
+    **{
+        f"agent.intervention_{name}": _set("agent.intervention")
+        for name in ("kwargs", "period", "unit")
+    },
+    "replay.sequence_length": _own("agent.loss"),
     "replay.alpha": _chosen("replay.name", "prioritized"),
     "replay.beta": _chosen("replay.name", "prioritized"),
     "replay.eps": _chosen("replay.name", "prioritized"),
@@ -123,6 +134,7 @@ _OPTIONAL = {
         "agent.support",
         "agent.epsilon.share",
         "agent.reset.layers",
+        "replay.sequence_length",
     ),
     *(key for key, off in _OFF.items() if off is not None),
 }

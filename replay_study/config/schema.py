@@ -78,7 +78,8 @@ def _is_pair(value: Any) -> bool:
 def _own_or(*names: str) -> Any:
     def check(value: str) -> str:
         if value not in names and ":" not in value:
-            raise ValueError(f"should be {', '.join(names)}, or module:name of your own")
+            built_in = f"{', '.join(names)}, or " if names else ""
+            raise ValueError(f"should be {built_in}module:name of your own")
         return value
 
     return AfterValidator(check)
@@ -204,13 +205,21 @@ class MunchausenConfig(Section):
 
 
 class AgentConfig(Section):
-    name: Literal["dqn", "double_dqn", "c51", "qr_dqn", "munchausen"] = key("The objective")
+    name: Literal["dqn", "double_dqn", "c51", "qr_dqn", "hl_gauss", "munchausen", "rainbow"] = key(
+        "The objective; `rainbow`'s is C51's"
+    )
     gamma: Share = key("The discount")
     conv: Convolutions = key("`[filters,kernel]` of each convolution, before `hidden`", default=())
     hidden: Widths | None = key("The widths of the hidden layers", default=None)
-    activation: Literal["relu", "tanh"] = key("What follows each hidden layer", default="relu")
+    activation: Literal["relu", "tanh", "gelu", "silu", "elu", "leaky_relu", "crelu"] = key(
+        "What follows each hidden layer", default="relu"
+    )
     norm: Literal["layer"] | None = key("`layer` puts layer norm before it", default=None)
     dueling: bool = key("Q is V + A - mean(A)", default=False)
+    noisy: bool = key("Linear layers are noisy, and the agent acts with their noise", default=False)
+    blocks: Annotated[Whole, Field(le=64)] = key(
+        "Residual blocks, at the width of the last hidden layer", default=0
+    )
     network: Text | None = key("`module:Class` of your own `nn.Module`", default=None)
     kwargs: Keywords = key("Passed to `agent.network`", default={})
     acting_mode: Literal["training", "evaluation"] | None = key(
@@ -233,14 +242,27 @@ class AgentConfig(Section):
     munchausen: MunchausenConfig = MunchausenConfig()
     n_step: Annotated[Count, Field(le=1000)] = key("Rewards summed in a target", default=1)
     bootstrap_on_truncation: bool = key("False treats a cut episode as ended", default=True)
-    exploration: Annotated[Text, _own_or("epsilon_greedy", "softmax")] = key(
-        "`epsilon_greedy`, `softmax`, or `module:Class` of your own", default="epsilon_greedy"
+    exploration: Annotated[Text, _own_or("epsilon_greedy", "greedy", "softmax")] = key(
+        "`epsilon_greedy`, `greedy`, `softmax`, or `module:Class` of your own",
+        default="epsilon_greedy",
     )
     exploration_kwargs: Keywords = key("Passed to your own exploration", default={})
     temperature: Positive | None = key("Q values are divided by it in the softmax", default=None)
     epsilon: EpsilonConfig = EpsilonConfig()
     reset: ResetConfig = ResetConfig()
     redo: RedoConfig = RedoConfig()
+    intervention: Annotated[Text, _own_or()] | None = key(
+        "`module:name` of a function that may change the live network", default=None
+    )
+    intervention_kwargs: Keywords = key("Passed to your intervention", default={})
+    intervention_period: Count | None = key("Units between its calls", default=None)
+    intervention_unit: Literal["step", "update"] = key("What that period counts", default="step")
+
+    @property
+    def has_plain_network(self) -> bool:
+        """Whether its network is built in, and has only layers that are tuned by hand."""
+        is_other = self.network or self.noisy or self.blocks
+        return not is_other and self.activation in ("relu", "tanh")
 
     @property
     def has_own_loss(self) -> bool:
@@ -258,6 +280,9 @@ class ReplayConfig(Section):
     )
     start: Whole | None = key("Updates follow every step past this; null is `batch_size` - 1")
     train_every: Count = key("Steps between bursts of updates; τ stays the mean rate", default=1)
+    sequence_length: Annotated[Count, Field(le=1000)] | None = key(
+        "The steps in each row of your loss's `batch.sequence`", default=None
+    )
     alpha: Share | None = key("The exponent of priorities", default=None)
     beta: Share | None = key("The exponent of importance weights, annealed to 1", default=None)
     eps: Positive | None = key("Added to each absolute TD error", default=None)
@@ -283,7 +308,7 @@ class OptimizerConfig(Section):
 
 
 class TargetConfig(Section):
-    name: Literal["hard", "burst", "soft"] = key("How the target network follows")
+    name: Literal["hard", "burst", "soft", "none"] = key("How the target network follows")
     period: Count | None = key("Units between copies", default=None)
     unit: Literal["step", "update", "episode"] = key("What the rule counts")
     rate: Annotated[Share, Field(gt=0)] | None = key("The share moved per unit", default=None)
@@ -304,9 +329,15 @@ class RunConfig(Section):
     target: TargetConfig
 
     @property
-    def uses_torch(self) -> bool:
+    def is_in_pytorch(self) -> bool:
+        """Whether its update is PyTorch code, which the fused learner must trace."""
         agent = self.agent
-        return self.learner == "torch" or bool(agent.network) or agent.has_own_loss
+        is_plain = agent.has_plain_network and not agent.has_own_loss and agent.name != "hl_gauss"
+        return not is_plain or self.optimizer.name == "torch"
+
+    @property
+    def uses_torch(self) -> bool:
+        return self.learner == "torch" or self.is_in_pytorch or bool(self.agent.intervention)
 
     @property
     def exact_tau(self) -> Fraction:

@@ -4,6 +4,7 @@ from replay_study.config.keys import spell
 from replay_study.config.schema import RunConfig
 from replay_study.messages.errors import UsageError
 
+ON_A_SUPPORT = "c51", "hl_gauss", "rainbow"
 _REWARDS = {"cart_pole": (0, 1), "mountain_car": (-1, 0), "acrobot": (-1, 0)}
 _MINATAR_REWARDS = 0, 1
 """A step may pay more in some games, but no stretch of play keeps that up."""
@@ -17,7 +18,7 @@ def settle_support(config: RunConfig) -> tuple[float, float]:
     if rewards is None or env.wrappers or gamma == 1:
         if given is None:
             raise UsageError(
-                "agent=c51: needs the range of this task's discounted returns, "
+                f"agent={config.agent.name}: needs the range of this task's discounted returns, "
                 "such as 'agent.support=[-100,100]'"
             )
         return given

@@ -10,7 +10,7 @@ from replay_study.config.command import CommandConfig
 from replay_study.config.conditions import refuse_missing
 from replay_study.config.keys import FIELDS, Tree, flatten, put, spell
 from replay_study.config.schema import RunConfig, Section, reason_for
-from replay_study.config.support import settle_support
+from replay_study.config.support import ON_A_SUPPORT, settle_support
 from replay_study.messages.errors import UsageError
 
 Config = TypeVar("Config", bound=Section)
@@ -22,7 +22,7 @@ def validate_command(tree: Tree) -> CommandConfig:
 
 
 def validate_run(tree: Tree) -> RunConfig:
-    """With what null or `auto` stand for settled, but for the learner of a user's module."""
+    """With what null or `auto` stand for settled, but for the learner of PyTorch code."""
     own = {key: value for key, value in tree.items() if key not in CommandConfig.model_fields}
     config = _validate(RunConfig, own)
     refuse_missing(tree)
@@ -34,9 +34,9 @@ def validate_run(tree: Tree) -> RunConfig:
         config = replace(replace(config, "agent.double", False), "agent.name", "double_dqn")
     if agent.init is None and not agent.network:
         config = replace(config, "agent.init", "xavier")
-    if agent.name == "c51":
+    if agent.name in ON_A_SUPPORT:
         config = replace(config, "agent.support", settle_support(config))
-    if config.learner == "auto" and (needs_torch(config) or not agent.network):
+    if config.learner == "auto" and (needs_torch(config) or not config.is_in_pytorch):
         config = replace(config, "learner", "torch" if needs_torch(config) else "fused")
     return config
 
@@ -61,8 +61,6 @@ def replace(config: Config, key: str, value: Any) -> Config:
 
 
 def needs_torch(config: RunConfig) -> str | None:
-    if config.optimizer.name == "torch":
-        return "optimizer=torch"
     return f"device={config.device}" if config.device != "cpu" else None
 
 
@@ -81,6 +79,16 @@ def _refuse_contradictions(config: RunConfig) -> None:
     if agent.has_own_loss and (agent.name != "dqn" or agent.double):
         choice = "agent.double=true" if agent.double else f"agent={agent.name}"
         raise UsageError(f"agent.loss={agent.loss}: makes its own target, so not with {choice}")
+    if config.target.name == "none" and config.target.unit != "update":
+        raise UsageError(f"target.unit={config.target.unit}: target=none has nothing to count")
+    if config.replay.sequence_length and agent.n_step > 1:
+        raise UsageError(
+            "replay.sequence_length: its steps are single ones, so not with agent.n_step"
+        )
+    if agent.blocks and agent.norm and len(agent.hidden or ()) + len(agent.conv) == 1:
+        raise UsageError("agent.norm: the blocks have their own, and there is no other layer")
+    if config.optimizer.weight_decay and config.optimizer.kwargs.get("weight_decay"):
+        raise UsageError("optimizer.weight_decay: optimizer.kwargs.weight_decay would add to it")
     if config.optimizer.weight_decay * config.optimizer.lr >= 1:
         raise UsageError("optimizer.weight_decay: times optimizer.lr, it should be below 1")
     if epsilon.steps is not None and epsilon.steps < 1:

@@ -6,6 +6,7 @@ from typing import Any
 
 from numba.extending import intrinsic
 
+from replay_study.graph.elementary import TANH_ABOVE, TANH_BELOW
 from replay_study.jit.lanes import (
     INTEGERS,
     LANES,
@@ -22,9 +23,6 @@ from replay_study.jit.lanes import (
 IDENTITY, RELU, TANH = range(3)
 ACTIVATIONS = {None: IDENTITY, "relu": RELU, "tanh": TANH}
 
-# tanh(x) = x P(x²) / Q(x²): a minimax fit up to 9, where float32's tanh is 1, off by 2e-8 at most.
-_TANH_ABOVE = 1.0, 0.133839822, 0.00349899831, 2.06612976e-05, 1.34198671e-08
-_TANH_BELOW = 1.0, 0.467173037, 0.0258902149, 0.000329104195, 7.80474859e-07
 _LEAST_EXPONENT = -30.0
 
 
@@ -35,8 +33,8 @@ def emit_activate(builder: Any, kind: int, value: Any) -> Any:
     if kind == TANH:
         value = emit_clip(builder, value, emit_constant(-9.0), emit_constant(9.0))
         square = builder.fmul(value, value)
-        above = builder.fmul(value, _emit_polynomial(builder, _TANH_ABOVE, square))
-        return builder.fdiv(above, _emit_polynomial(builder, _TANH_BELOW, square))
+        above = builder.fmul(value, _emit_polynomial(builder, TANH_ABOVE, square))
+        return builder.fdiv(above, _emit_polynomial(builder, TANH_BELOW, square))
     return value
 
 

@@ -32,7 +32,7 @@ _CHECKSUM_BYTES = 32
 
 
 def _engine_files() -> dict[str, bytes]:
-    package, parts = Path(__file__).parents[1], ("jit", "networks", "training")
+    package, parts = Path(__file__).parents[1], ("graph", "jit", "networks", "training")
     files = sorted(path for part in parts for path in (package / part).rglob("*.py"))
     return {str(path): path.read_bytes() for path in files if path.is_file()}
 
@@ -57,38 +57,31 @@ def cache_key(function: FunctionType, signature: Any) -> str:
 
     kinds = str(signature) if is_ours(function) else (*signature.args, signature.return_type)
     # The source also covers what is registered with Numba and never named, as an overload is.
-    parts = _surroundings(), function, kinds, source_digest(function.__module__)
+    parts = surroundings(), function, kinds, source_digest(function.__module__)
     return Fingerprint(parts, is_unknown).digest
 
 
-class CacheFile(NullCache):
-    """What a Numba dispatcher asks. A file that cannot be read or written is only a miss."""
+class SavedBytes:
+    """One file of the cache. One that cannot be read or written is only a miss."""
 
-    def __init__(self, name: str, is_ours: bool) -> None:
-        self._file = (folder := _folder()) and folder / f"{name}.nbc"
-        self._name, self._is_ours = name.encode(), is_ours
+    def __init__(self, name: str) -> None:
+        self._file, self._name = (folder := _folder()) and folder / f"{name}.nbc", name.encode()
 
-    def load_overload(self, _signature: Any, context: Any) -> Any:
-        if self._is_ours:  # It links to nothing else, and Numba's registries are slow to import.
-            rtsys.initialize(context)
-        else:
-            context.refresh()
-        with suppress(Exception):
+    def read(self) -> bytes | None:
+        with suppress(OSError):
             content = self._file.read_bytes() if self._file else b""
             checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
             if checksum == self._checksum(payload):
-                return CompileResult._rebuild(context, *pickle.loads(payload))
+                return payload
         return None
 
-    def save_overload(self, _signature: Any, result: Any) -> None:
-        if not self._file or result.library.has_dynamic_globals:
+    def write(self, payload: bytes) -> None:
+        if not self._file:
             return
         draft = self._file.with_suffix(f".{uuid.uuid4().hex[:8]}")
-        with suppress(Exception):
-            if _engine_files() == _ENGINE:
-                payload = dumps(result._reduce())
-                draft.write_bytes(self._checksum(payload) + payload)
-                draft.replace(self._file)
+        with suppress(OSError):
+            draft.write_bytes(self._checksum(payload) + payload)
+            draft.replace(self._file)
         with suppress(OSError):
             draft.unlink()
 
@@ -96,8 +89,31 @@ class CacheFile(NullCache):
         return hashlib.sha256(self._name + payload).digest()
 
 
+class CacheFile(NullCache):
+    """What a Numba dispatcher asks."""
+
+    def __init__(self, name: str, is_ours: bool) -> None:
+        self._saved, self._is_ours = SavedBytes(name), is_ours
+
+    def load_overload(self, _signature: Any, context: Any) -> Any:
+        if self._is_ours:  # It links to nothing else, and Numba's registries are slow to import.
+            rtsys.initialize(context)
+        else:
+            context.refresh()
+        with suppress(Exception):
+            if payload := self._saved.read():
+                return CompileResult._rebuild(context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, _signature: Any, result: Any) -> None:
+        with suppress(Exception):
+            if not result.library.has_dynamic_globals and _engine_files() == _ENGINE:
+                self._saved.write(dumps(result._reduce()))
+
+
 @cache
-def _surroundings() -> str:
+def surroundings() -> str:
+    """A hash of the engine, the libraries and the CPU."""
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     cpu = cpu_target.target_context.codegen().magic_tuple()
     prefixes = ("NUMBA_OPT", "NUMBA_BOUNDS", "NUMBA_DEBUGINFO", "NUMBA_LOOP", "NUMBA_SLP")

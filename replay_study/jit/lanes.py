@@ -153,15 +153,29 @@ def flush(_typing: Any, value: Any) -> Any:
     return Lanes(value), lanewise(emit)
 
 
-def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
-    def emit(builder: Any, vector: Any) -> Any:
-        while half := vector.type.count // 2:
-            low = emit_shuffle(builder, vector, vector, range(half))
-            high = emit_shuffle(builder, vector, vector, range(half, 2 * half))
-            vector = combine(builder, low, high)
-        return builder.extract_element(vector, _INDEX(0))
+def emit_fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
+    """Combine the lanes by halves."""
+    while half := vector.type.count // 2:
+        low = emit_shuffle(builder, vector, vector, range(half))
+        high = emit_shuffle(builder, vector, vector, range(half, 2 * half))
+        vector = combine(builder, low, high)
+    return builder.extract_element(vector, _INDEX(0))
 
-    return lanewise(emit)
+
+def emit_folds(builder: Any, vectors: list[Any], combine: Callable[..., Any]) -> Any:
+    """Lane i is the fold of vector i, at a fraction of the cost of 16 folds."""
+    while half := len(vectors) // 2:  # Two vectors' halves are combined into one vector.
+        low = [LANES + lane - half if lane & half else lane for lane in range(LANES)]
+        halves = low, [lane + half for lane in low]
+        vectors = [
+            combine(builder, *(emit_shuffle(builder, *pair, picks) for picks in halves))
+            for pair in zip(vectors[:half], vectors[half:], strict=True)
+        ]
+    return vectors[0]
+
+
+def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
+    return lanewise(lambda builder, vector: emit_fold(builder, vector, combine))
 
 
 @intrinsic
@@ -177,19 +191,11 @@ def highest(_typing: Any, value: Any) -> Any:
 
 @intrinsic
 def totals(_typing: Any, array: Any) -> Any:
-    """Lane i is the `total` of the array's vector i, at a fraction of the cost of 16 of those."""
+    """Lane i is the `total` of the array's vector i."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         starts = (builder.gep(values[0], [_INDEX(i * LANES)]) for i in range(LANES))
-        vectors = [emit_load(builder, start) for start in starts]
-        while half := len(vectors) // 2:  # Two vectors' halves are added into one vector.
-            low = [LANES + lane - half if lane & half else lane for lane in range(LANES)]
-            halves = low, [lane + half for lane in low]
-            vectors = [
-                builder.fadd(*(emit_shuffle(builder, *pair, picks) for picks in halves))
-                for pair in zip(vectors[:half], vectors[half:], strict=True)
-            ]
-        return vectors[0]
+        return emit_folds(builder, [emit_load(builder, it) for it in starts], ir.IRBuilder.fadd)
 
     return Lanes(array), emit
 

@@ -6,7 +6,6 @@ CPU and the skipping change the speed, and never the result.
 """
 
 from collections.abc import Callable
-from functools import partial
 from itertools import product as pairs
 from typing import Any, NamedTuple
 
@@ -22,9 +21,11 @@ from replay_study.jit.lanes import (
     ZERO,
     emit_constant,
     emit_fma,
-    emit_store,
 )
 from replay_study.jit.operands import INT, WORD, Indices, Marked, Operand, set_bits
+
+Finish = Callable[[Any, Any, Any], None]
+"""Takes a row, a panel and their sums."""
 
 
 class _Tile:
@@ -47,30 +48,29 @@ class _Tile:
             grown = emit_fma(builder, lefts[i], rights[panel], builder.load(running))
             builder.store(grown, running)
 
-    def finish(self, out: Operand, rule: Callable[[Any, Any], Any]) -> None:
-        """The rule takes what `out` holds and the sum."""
+    def finish(self, finish: Finish) -> None:
         for (i, panel), running in self.sums.items():
-            value = rule(out.vector(self.rows[i], panel), self.builder.load(running))
-            emit_store(self.builder, out.at(self.rows[i], panel), value)
+            finish(self.rows[i], INT(panel), self.builder.load(running))
 
 
-class _Product(NamedTuple):
-    """Emits `out = finish(out, start + left @ right)`."""
+class Tiles(NamedTuple):
+    """Emits `start + left @ right`, and hands each vector of it to `finish`."""
 
-    out: Operand
     start: Operand | None
     left: Operand | None
     right: Operand
-    finish: Callable[[Any, Any], Any]
+    finish: Finish
 
-    def from_panel(self, panel: Any) -> "_Product":
-        out, right = self.out.from_column(panel), self.right.from_column(panel)
-        start = self.start.from_column(panel) if self.start else None
-        return self._replace(out=out, start=start, right=right)
+    def from_panel(self, first: Any) -> "Tiles":
+        def finish(row: Any, panel: Any, sums: Any) -> None:
+            self.finish(row, self.right.builder.add(first, panel), sums)
+
+        start = self.start.from_column(first) if self.start else None
+        return Tiles(start, self.left, self.right.from_column(first), finish)
 
     def emit_in_tiles(self, rows: Indices, depth: Indices, all_panels: int) -> None:
         """Every row takes the same steps. Shorter tiles take the rows that are left over."""
-        builder, first = self.out.builder, INT(0)
+        builder, first = self.right.builder, INT(0)
         for height, most in tiles_for(rows.constant).items():
             panels = max(count for count in range(1, most + 1) if all_panels % count == 0)
             last = builder.sub(rows.size, builder.urem(builder.sub(rows.size, first), INT(height)))
@@ -83,12 +83,12 @@ class _Product(NamedTuple):
                 tile.start(part.start)
                 with depth.loop() as step:
                     tile.add(part.left, part.right, step)
-                tile.finish(part.out, part.finish)
+                tile.finish(part.finish)
             first = last
 
     def emit_by_row(self, rows: Indices, marks: Any, words: Any, all_panels: int) -> None:
         """Every row takes its own steps, in strips of columns that are as even as can be."""
-        builder = self.out.builder
+        builder = self.right.builder
         strips = max(all_panels // blocking().tiles[1], 1)
         narrow, wider = divmod(all_panels, strips)
         split = wider * (narrow + 1)
@@ -100,7 +100,7 @@ class _Product(NamedTuple):
 
     def emit_strip(self, rows: Indices, marks: Any, words: Any, panels: int) -> None:
         """A word of the depth at a time, so that its rows of `right` stay in the nearest cache."""
-        builder = self.out.builder
+        builder = self.right.builder
         space = cgutils.alloca_once(builder, VECTOR, WORD * panels)
         space = builder.bitcast(space, VECTOR.element.as_pointer())
         unfinished = Operand(builder, space, INT(panels * LANES), INT(LANES))
@@ -120,9 +120,9 @@ class _Product(NamedTuple):
                 tile.add(left, right, step)
             with builder.if_else(is_last) as (then, otherwise):
                 with then:
-                    tile.finish(self.out, self.finish)
+                    tile.finish(self.finish)
                 with otherwise:
-                    tile.finish(unfinished, lambda _old, value: value)
+                    tile.finish(unfinished.store)
 
 
 def _define_product(finish: Callable[..., Any]) -> Any:
@@ -145,13 +145,17 @@ def _define_product(finish: Callable[..., Any]) -> Any:
                 None if of == types.none else Operand(builder, *cgutils.unpack_tuple(builder, it))
                 for of, it in zip(signature.args[:4], values, strict=False)
             ]
-            product = _Product._make([*operands, partial(finish, builder, kind)])
-            own_rows = Indices(builder, rows, values[4])
+
+            def store(row: Any, panel: Any, sums: Any) -> None:
+                out.store(row, panel, finish(builder, kind, out.vector(row, panel), sums))
+
+            out, product = operands[0], Tiles._make([*operands[1:], store])
+            own_rows = Indices(builder, values[4], getattr(rows, "literal_value", None))
             if getattr(depth, "instance_class", None) is Marked:
                 marks, words = cgutils.unpack_tuple(builder, values[5])
                 product.emit_by_row(own_rows, marks, words, panels)
             else:
-                product.emit_in_tiles(own_rows, Indices(builder, depth, values[5]), panels)
+                product.emit_in_tiles(own_rows, Indices(builder, values[5]), panels)
 
         return types.void(out, start, left, right, rows, depth, columns, activation), emit
 

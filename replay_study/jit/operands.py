@@ -85,6 +85,9 @@ class Operand:
     def vector(self, row: Any, panel: Any) -> Any:
         return emit_load(self.builder, self.at(row, panel))
 
+    def store(self, row: Any, panel: Any, vector: Any) -> None:
+        emit_store(self.builder, self.at(row, panel), vector)
+
     def element(self, row: Any, column: Any) -> Any:
         """In every lane."""
         return emit_broadcast(self.builder, self.builder.load(self.at(row, column)))
@@ -93,8 +96,8 @@ class Operand:
 class Indices:
     """Emits the indices of a `Picked`, or those below a count."""
 
-    def __init__(self, builder: Any, kind: Any, value: Any) -> None:
-        self.builder, self.constant = builder, getattr(kind, "literal_value", None)
+    def __init__(self, builder: Any, value: Any, constant: int | None = None) -> None:
+        self.builder, self.constant = builder, constant
         self.picks: Any
         self.picks, self.size = (
             (None, value) if value.type == INT else cgutils.unpack_tuple(builder, value)

@@ -29,13 +29,13 @@ def transpose_block(_typing: Any, out: Any, source: Any, row_step: Any) -> Any:
         register = ir.VectorType(VECTOR.element, size)
         for top, left in pairs(range(0, LANES, size), repeat=2):
             rows = [emit_load(builder, source.at(top + i, left), register) for i in range(size)]
-            for i, row in enumerate(_transpose_registers(builder, rows)):
+            for i, row in enumerate(transpose_registers(builder, rows)):
                 emit_store(builder, out.at(left + i, top), row)
 
     return types.void(out, source, types.int64), emit
 
 
-def _transpose_registers(builder: Any, rows: list[Any]) -> list[Any]:
+def transpose_registers(builder: Any, rows: list[Any]) -> list[Any]:
     """Each round swaps one bit of the row's index with the same bit of the lane's."""
     size = len(rows)
     bit = size // 2

@@ -1,14 +1,16 @@
 """The network that a config's keys describe. Parameters are named as in its `nn.Sequential`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from replay_study.config.schema import AgentConfig
 from replay_study.messages.errors import UsageError
 from replay_study.networks.description import (
-    DUELING,
+    Activation,
     Convolution,
     Description,
     Head,
@@ -22,8 +24,10 @@ from replay_study.networks.description import (
 )
 
 
-def describe(agent: AgentConfig, shape: tuple[int, ...], actions: int) -> Description:
-    builder = _Builder(agent, shape if agent.conv else (math.prod(shape),))
+def describe(
+    agent: AgentConfig, shape: tuple[int, ...], actions: int, rename: Callable[[str], str] = str
+) -> Description:
+    builder = _Builder(agent, shape if agent.conv else (math.prod(shape),), rename)
     for filters, kernel in agent.conv:
         builder.add_convolution(filters, kernel)
     builder.flatten()
@@ -32,23 +36,30 @@ def describe(agent: AgentConfig, shape: tuple[int, ...], actions: int) -> Descri
     return Description(builder.shape, tuple(builder.body), builder.head(actions))
 
 
+def convolved(shape: tuple[int, ...], kernel: int) -> tuple[int, int]:
+    """The height and width that a convolution leaves of an image."""
+    if len(shape) != 3:
+        raise UsageError(
+            f"agent.conv: needs observations of height x width x channels, not of shape {shape}"
+        )
+    if kernel > min(shape[:2]):
+        raise UsageError(f"agent.conv: a kernel of {kernel} does not fit {shape[0]} x {shape[1]}")
+    return shape[0] - kernel + 1, shape[1] - kernel + 1
+
+
 class _Builder:
-    def __init__(self, agent: AgentConfig, shape: tuple[int, ...]) -> None:
-        if agent.conv and len(shape) != 3:
-            raise UsageError(
-                f"agent.conv: needs observations of height x width x channels, not of shape {shape}"
-            )
-        self.agent, self.shape = agent, shape
+    def __init__(
+        self, agent: AgentConfig, shape: tuple[int, ...], rename: Callable[[str], str]
+    ) -> None:
+        self.agent, self.shape, self.rename = agent, shape, rename
         self.body: list[Layer] = []
         self.output_shape = shape
         self.place = 1 if agent.conv else 0  # In the Sequential, which first permutes an image.
         self.columns: Indices = ()
 
     def add_convolution(self, filters: int, kernel: int) -> None:
+        grid = convolved(self.output_shape, kernel)
         height, width, channels = self.output_shape
-        if kernel > min(height, width):
-            raise UsageError(f"agent.conv: a kernel of {kernel} does not fit {height} x {width}")
-        grid = height - kernel + 1, width - kernel + 1
         layer = Convolution(
             units=filters,
             positions=math.prod(grid),
@@ -81,7 +92,7 @@ class _Builder:
             )
             self.body.append(norm)
             self.place += 1
-        self.body[-1] = replace(self.body[-1], activation=self.agent.activation)
+        self.body[-1] = replace(self.body[-1], activation=cast(Activation, self.agent.activation))
         self.place += 1
 
     def head(self, actions: int) -> Head:
@@ -90,14 +101,15 @@ class _Builder:
         if not self.agent.dueling:
             return Head(units=units, parts=(self.part("", 0, units),), actions=actions, atoms=atoms)
         parts = self.part(".advantage", 0, units), self.part(".value", units, atoms)
-        return Head(units=units + atoms, parts=parts, actions=actions, atoms=atoms, mixing=DUELING)
+        return Head(units=units + atoms, parts=parts, actions=actions, atoms=atoms, is_dueling=True)
 
     def part(self, member: str, first: int, units: int) -> Part:
         weights = self.weights(member, (units, len(self.columns)))
         return Part(weights, range(first, first + units), self.columns)
 
     def weights(self, member: str, shape: tuple[int, ...]) -> Weights:
-        return Weights(f"{self.place}{member}.weight", f"{self.place}{member}.bias", shape)
+        weight, bias = (self.rename(f"{self.place}{member}.{it}") for it in ("weight", "bias"))
+        return Weights(weight, bias, shape)
 
     def channels_first(self) -> Indices:
         if len(self.output_shape) == 1:

@@ -1,4 +1,4 @@
-"""A network as plain data: its layers, their shapes, and the names of their parameters.
+"""A plain built-in network as data: its layers, their shapes, and the names of their parameters.
 
 A layer's output is `positions` x `units` elements, numbered position by position. A layer says
 which elements of the one below it reads, so that flattening, slicing and permuting need no layer.
@@ -75,9 +75,6 @@ class Convolution(Layer):
     sources: Indices
     """The element behind each cell of the image."""
     grid: Pair
-    stride: Pair = 1, 1
-    padding: Pair = 0, 0
-    dilation: Pair = 1, 1
 
     @property
     def weights(self) -> list[Weights]:
@@ -101,28 +98,12 @@ class Norm(Layer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scale(Layer):
-    factor: float
-
-
-class Mixing(NamedTuple):
-    """Each action's outputs become `own * A + mean * (the mean of A) + value * V`."""
-
-    own: float
-    mean: float
-    value: float
-
-
-DUELING = Mixing(own=1.0, mean=-1.0, value=1.0)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Head(Linear):
     """Its units are `atoms` for each action, which are A, and then V's if it has them."""
 
     actions: int
     atoms: int
-    mixing: Mixing | None = None
+    is_dueling: bool = False
 
 
 class Stage(NamedTuple):
@@ -130,6 +111,17 @@ class Stage(NamedTuple):
 
     weights: list[Weights]
     names: list[str]
+
+
+class HiddenLayer(NamedTuple):
+    """The units of one activation. In its tables, an array broadcasts to the named parameter."""
+
+    outputs: NDArray[Any]
+    """Rows x positions x units."""
+    incoming: Parameters
+    """The unit that each entry of a parameter makes."""
+    outgoing: Parameters
+    """The unit that each entry of a parameter reads, or -1."""
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ _CALLS = 4
 
 def set_acting_mode(module: nn.Module, agent: AgentConfig) -> nn.Module:
     """Batch norm always acts on its running statistics, since one observation has none."""
-    module.train(agent.acting_mode == "training")
-    if agent.acting_mode == "training":
+    module.train(is_training := agent.acting_mode == "training" or agent.noisy)
+    if is_training:
         for part in module.modules():
             if isinstance(part, _NormBase):
                 part.eval()

@@ -90,7 +90,7 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
             cost = estimate(cell.config, command.log, found.sizes)
             if cost.memory > most_memory:
                 raise UsageError(_too_large(tree, cost, most_memory))
-            reason = found.sizes.network.reason if config.agent.network else None
+            reason = found.sizes.network.reason if config.is_in_pytorch else None
             entry = Entry(
                 cell, block_seeds, cost, block.part.arm, block.part.environment, reason, found.read
             )

@@ -10,7 +10,6 @@ from replay_study.training.environments import Environment
 from replay_study.training.exploration import Exploration, Greedy, make_exploration
 from replay_study.training.learner import Batch, Learner
 from replay_study.training.objectives import Objective
-from replay_study.training.objectives.choice import make_objective
 from replay_study.training.plasticity import Interventions
 from replay_study.training.randomness import Random
 from replay_study.training.replay import ReplayRule, make_replay_rule
@@ -46,11 +45,11 @@ class Agent(Struct):
     diverged_at: int
     """The step of the first Q value or parameter that was not finite, or 0."""
 
-    def __init__(self, config: RunConfig, seed: int, env: Environment, learner: Learner) -> None:
-        buffer = Buffer(config, learner.blueprint.encoding)
-        width = learner.actions if learner.learns_all else learner.pitch
-        batch = Batch(buffer, config.largest_batch, width)
-        objective = make_objective(config, buffer, learner, batch)
+    def __init__(
+        self, config: RunConfig, seed: int, env: Environment, objective: Objective
+    ) -> None:
+        learner, buffer = objective.learner, objective.buffer
+        batch = Batch(buffer, config.largest_batch, learner.pitch)
         target = TargetRule(config.target, objective)
         tau = config.exact_tau
         super().__init__(
@@ -101,7 +100,7 @@ class Agent(Struct):
                 return
             self.target.after_update(step, self.updates)
             if self.updates == self.interventions.next_update and progress < 1:
-                self.interventions.after_update(self.updates)
+                self.interventions.after_update(step, self.updates, progress)
         self.target.after_step(step)
 
     @compiled
@@ -109,9 +108,7 @@ class Agent(Struct):
         batch = self.batch
         self.replay.sample(batch, progress)
         self.buffer.fetch(batch.slots, batch.size)
-        if self.learner.is_noisy:
-            self.learner.reset_noise()
-            self.objective.epoch += 1
+        batch.progress = progress
         if not (self.objective.add_gradient(batch) and self.learner.step(learning_rate)):
             return False
         self.replay.replayed(batch)

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from replay_study.config.schema import RunConfig
-from replay_study.messages.errors import UsageError
 from replay_study.networks.built_in import blank_parameters, describe
-from replay_study.networks.description import Description, Parameters, Stage
+from replay_study.networks.description import Parameters, Stage
 from replay_study.networks.initial import draw_weights
 from replay_study.training.buffer import Rows
 from replay_study.training.encoding import Encoding
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Blueprint:
-    """Only a user's own network makes it import torch."""
+    """It imports no torch for a plain network."""
 
     def __init__(self, config: RunConfig, env: Environment, random: Random) -> None:
         self.agent, self.actions, self._random = config.agent, env.actions, random
@@ -29,35 +28,9 @@ class Blueprint:
         is_flat = not (self.agent.network or self.agent.conv)
         self.shape = (self.encoding.count,) if is_flat else self.encoding.shape
         """Of an observation, as the network takes it."""
-        self._batch_sizes = config.replay.batch_size, config.largest_batch
-        self._first_seed = self._next_seed()
-
-    @cached_property
-    def _traced(self) -> Description | str:
-        if not self.agent.network:
-            return describe(self.agent, self.shape, self.actions)
-        from replay_study.networks.tracing import trace
-
-        with seeded_generators(0, "tracing"):
-            outputs = self.actions, self.agent.atoms or 1
-            return trace(self.module(), self.shape, *outputs, self._batch_sizes)
-
-    @property
-    def description(self) -> Description | None:
-        return None if isinstance(self._traced, str) else self._traced
-
-    @property
-    def obstacle(self) -> str | None:
-        """Why there is no description."""
-        return self._traced if isinstance(self._traced, str) else None
-
-    def require_description(self, setting: str) -> Description:
-        if self.description is None:
-            raise UsageError(
-                f"{setting}: needs a network that can be traced, "
-                f"and agent.network={self.agent.network} {self.obstacle}"
-            )
-        return self.description
+        self.first_seed = self._next_seed()
+        is_plain = self.agent.has_plain_network
+        self.description = describe(self.agent, self.shape, self.actions) if is_plain else None
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -70,21 +43,24 @@ class Blueprint:
 
     def draw(self) -> Parameters:
         """A newly initialised network, from the stream of weights."""
-        if self.agent.network:
+        if self.description and not self.agent.network:
+            parameters = blank_parameters(self.description)
+        else:
             from replay_study.networks.module import state_of
 
             parameters = state_of(self._build(self._next_seed()))
-        else:
-            parameters = blank_parameters(self.require_description("agent"))
-        if self.agent.init is None:
+        layers = (
+            [weights for stage in self.stages for weights in stage.weights]
+            if self.agent.init
+            else []
+        )
+        if not layers:
             self._random.counter += 1  # The seed is spent.
-            return parameters
-        layers = [weights for stage in self.stages for weights in stage.weights]
-        return parameters | draw_weights(self.agent.init, layers, self._uniform)
+        return parameters | draw_weights(str(self.agent.init), layers, self._uniform)
 
     def module(self, parameters: Parameters | None = None) -> "nn.Module":
         """A new torch module."""
-        return self._build(self._first_seed, parameters)
+        return self._build(self.first_seed, parameters)
 
     def observations(self, rows: Rows) -> "Tensor":
         """As the network takes them."""

@@ -9,6 +9,8 @@ from replay_study.training.encoding import Encoding, encode
 
 CACHED_SLOTS = 16_384
 """About as many as stay in a core's own caches."""
+PAST_THE_END = {"reward": 0.0, "discount": 1.0}
+"""In a sequence. Its other fields repeat the last real step, so a return needs no mask."""
 
 
 class Rows(Struct):
@@ -40,6 +42,8 @@ class Buffer(Struct):
     gamma: float
     n_step: int
     growing: int
+    sequence_length: int
+    ends_episode: Bytes
 
     def __init__(self, config: RunConfig, encoding: Encoding) -> None:
         capacity = config.most_transitions
@@ -55,6 +59,8 @@ class Buffer(Struct):
             valued_in=np.zeros(capacity, np.int64),
             gamma=config.agent.gamma,
             n_step=min(config.agent.n_step, capacity),
+            sequence_length=config.replay.sequence_length or 0,
+            ends_episode=np.zeros(capacity if config.replay.sequence_length else 0, np.uint8),
         )
 
     @compiled
@@ -79,6 +85,37 @@ class Buffer(Struct):
             slot = (slot if slot > 0 else self.capacity) - 1
         if last:
             self.growing = 0
+        if self.sequence_length:
+            self.ends_episode[self.newest] = last
+            for age in range(min(self.sequence_length, self.filled)):  # Their sequences have grown.
+                self.valued_in[(self.newest - age) % self.capacity] = 0
+
+    @compiled
+    def follow(self, slots: Ints, count: int, steps: Ints, is_real: Floats) -> None:
+        """Fill in the slots of each row's sequence, and whether each is a step of it."""
+        length, ends, newest, last = (
+            self.sequence_length,
+            self.ends_episode,
+            self.newest,
+            self.capacity - 1,
+        )
+        for row in range(count):
+            slot, goes_on = slots[row], True
+            for at in range(row * length, (row + 1) * length):
+                steps[at], is_real[at] = slot, goes_on
+                goes_on = (slot != newest) & (ends[slot] == 0)
+                slot = (slot + 1 if slot < last else 0) if goes_on else slot
+
+    def sequences(self, slots: Ints) -> tuple[Ints, Floats]:
+        """As `follow`, with each result by row and step."""
+        shape = len(slots), self.sequence_length
+        self.follow(
+            slots,
+            len(slots),
+            steps := np.empty(shape, np.int32),
+            is_real := np.empty(shape, np.float32),
+        )
+        return steps, is_real
 
     @compiled
     def fetch(self, slots: Ints, count: int) -> None:

@@ -61,14 +61,7 @@ class Reading:
 
     def features_on(self, rows: int) -> list[Floats]:
         """What leaves each activation, on evenly spaced observations. Empty if not finite."""
-        learner, probe = self._learner, self._buffer.spread(rows)
-        if learner.blueprint.agent.network:  # Its own module says what a layer is.
-            from replay_study.networks.watching import watch_features
-
-            module = learner.module().eval()
-            layers = watch_features(module, learner.blueprint.observations(probe))
-        else:
-            layers = learner.features(probe)
+        layers = self._learner.features(self._buffer.spread(rows))
         return layers if all(np.isfinite(layer).all() for layer in layers) else []
 
     def weights(self) -> list[NDArray[Any]]:

@@ -127,6 +127,14 @@ class EpsilonGreedy(Exploration):
         return self.greedy.action()
 
 
+class NoExploration(Exploration):
+    """For a network that explores by its own noise."""
+
+    @compiled
+    def choose(self, step: int) -> int:
+        return self.best
+
+
 class Softmax(Exploration):
     temperature: float
 
@@ -147,6 +155,8 @@ def make_exploration(config: RunConfig, greedy: Greedy, random: Random) -> Explo
     agent = config.agent
     if agent.exploration == "epsilon_greedy":
         return EpsilonGreedy(greedy, random, config)
+    if agent.exploration == "greedy":
+        return NoExploration(greedy, random)
     if agent.exploration == "softmax":
         return Softmax(greedy, random, temperature=agent.temperature)
     rule = import_object(agent.exploration)

@@ -1,4 +1,4 @@
-"""The contract of a learner: it gives outputs, takes their slopes, and knows no loss."""
+"""The contract of a learner: two networks and an optimizer, which know no loss."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from replay_study.config.schema import RunConfig
 from replay_study.jit import Bytes, Doubles, Floats, Ints, Struct, aligned_floats, compiled, inline
 from replay_study.jit.lanes import pad
 from replay_study.networks.description import Parameters
@@ -41,9 +40,10 @@ class Batch(Rows):
 
     actions: Ints
     weights: Floats
-    width: int
-    """The outputs in a row: the chosen action's, or every action's for a user's own loss."""
+    progress: float
+    """The share of the budget that is spent."""
     outputs: Floats
+    """The chosen actions', for an objective that is written by hand."""
     slopes: Floats
     """The derivative of the mean weighted loss in each output."""
     errors: Floats
@@ -52,16 +52,15 @@ class Batch(Rows):
     values: Doubles
     """The chosen actions' Q values. These and `losses` are filled in only for diagnostics."""
 
-    def __init__(self, buffer: Buffer, size: int, width: int) -> None:
+    def __init__(self, buffer: Buffer, size: int, pitch: int) -> None:
         super().__init__(
             observations=buffer.observations,
             actions=buffer.actions,
             slots=np.zeros(size, np.int32),
             size=size,
             weights=np.ones(size, np.float32),
-            width=width,
-            outputs=aligned_floats(size * width),
-            slopes=aligned_floats(size * width),
+            outputs=aligned_floats(size * pitch),
+            slopes=aligned_floats(size * pitch),
             errors=aligned_floats(size),
             losses=np.zeros(size),
             values=np.zeros(size),
@@ -73,22 +72,17 @@ class Learner(Struct):
 
     actions: int
     pitch: int
-    """The floats that an action's outputs take: 1, or its atoms, padded."""
-    learns_all: bool
-    """It takes a slope for every action, and not only for the chosen one."""
+    """The floats that an action's outputs take: 1 for a Q value, or its atoms, padded."""
     chunk: int
     """The most rows that `forward` and `backward` take at once."""
-    is_noisy: bool
-    """A network draws random numbers, so nothing that it has said may be kept."""
     measures_gradient: bool
     gradient_norm: float
     """Of the last step, before clipping, if it is measured."""
 
-    def __init__(self, config: RunConfig, blueprint: Blueprint, **fields: Any) -> None:
+    def __init__(self, blueprint: Blueprint, atoms: int | None, **fields: Any) -> None:
         super().__init__(
             actions=blueprint.actions,
-            pitch=pad(config.agent.atoms) if config.agent.atoms else 1,
-            learns_all=config.agent.has_own_loss,
+            pitch=pad(atoms) if atoms else 1,
             **fields,
         )
         self.blueprint = blueprint
@@ -97,10 +91,6 @@ class Learner(Struct):
     def evaluate(self, query: Query, by_target: bool) -> bool:
         """Fill in `query.outputs`. False if any is not finite."""
         return False
-
-    @compiled
-    def reset_noise(self) -> None:
-        """Have both networks draw new noise, before an update."""
 
     @compiled
     def forward(self, batch: Batch, first: int, rows: int) -> None:
@@ -124,16 +114,22 @@ class Learner(Struct):
         """A copy of the online network."""
 
     @abstractmethod
-    def restart(self, parameters: Parameters) -> None:
-        """Load the online network and clear the optimizer's state."""
+    def load(self, parameters: Parameters) -> None:
+        """Into the online network."""
 
     @abstractmethod
-    def renew(self, values: Parameters, where: Parameters) -> None:
-        """Load the values under these masks, and clear the optimizer's moments there."""
+    def restart_optimizer(self) -> None:
+        """Clear all of its state."""
 
     @abstractmethod
+    def clear_moments(self, name: str, mask: Any) -> None:
+        """The optimizer's, for the entries of a parameter that are under a mask."""
+
     def features(self, rows: Rows) -> list[Floats]:
         """What leaves each activation, by row, position and unit."""
+        from replay_study.networks.watching import watch_features
+
+        return watch_features(self.module().eval(), self.blueprint.observations(rows))
 
     def module(self) -> "nn.Module":
         """A copy of the online network, on the CPU."""

@@ -14,8 +14,7 @@ class Feature(NamedTuple):
 
 FEATURES = {
     "engine": Feature(1, lambda config: True),
-    "decay of torch's optimizers": Feature(2, lambda config: config.optimizer.name == "torch"),
-    "seeds and noise of modules": Feature(2, lambda config: bool(config.agent.network)),
+    "PyTorch code": Feature(3, lambda config: config.is_in_pytorch),
     "wrappers": Feature(2, lambda config: bool(config.env.wrappers)),
     # An environment's own factory may stack frames.
     "stacked frames": Feature(2, lambda config: bool(config.agent.conv and config.env.id)),

@@ -1,142 +1,176 @@
-"""Keeping a network able to learn: resets of whole layers, and ReDo's recycling of single units."""
+"""Interventions: functions that are called every so often with the live network."""
 
-from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from replay_study.config.schema import AgentConfig, RedoConfig, ResetConfig
+from replay_study.config.schema import AgentConfig
+from replay_study.ideas import interventions
 from replay_study.jit import Struct, compiled
-from replay_study.networks.description import Convolution, Layer, Linear, Norm, Parameters
-from replay_study.training.buffer import Buffer
-from replay_study.training.fused.network import Network
-from replay_study.training.learner import Learner
-from replay_study.training.series import PROBE_SIZE, dormant_units
+from replay_study.messages.errors import ContractError
+from replay_study.networks.description import HiddenLayer, Parameters
+from replay_study.networks.own import own_function
+from replay_study.networks.wiring import hidden_layers
+from replay_study.training.series import PROBE_SIZE
 from replay_study.training.target import TargetRule
 
-Mask = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class Live:
+    """What an intervention is given. The learner takes up its changes when it returns."""
+
+    def __init__(self, target: TargetRule, step: int, updates: int, progress: float) -> None:
+        self._target, self._learner = target, target.objective.learner
+        self._probe = target.objective.buffer.spread(PROBE_SIZE)
+        self._refreshes_target = False
+        self.step, self.updates, self.progress = step, updates, progress
+        self.weights = self._learner.parameters()
+        """The online network's arrays, by their names in its `state_dict`."""
+
+    @cached_property
+    def network(self) -> "nn.Module":
+        """The online network in evaluation mode. It shares its memory with `weights`."""
+        import torch
+
+        module = self._learner.module().eval()
+        for name, tensor in module.state_dict(keep_vars=True).items():
+            tensor.data = torch.from_numpy(self.weights[name])
+        self.weights.update({name: it.numpy() for name, it in module.state_dict().items()})
+        self._as_given = _apart_from_weights(module)
+        return module
+
+    @property
+    def observations(self) -> "Tensor":
+        """Evenly spaced ones from the buffer."""
+        return self._learner.blueprint.observations(self._probe)
+
+    @property
+    def layers(self) -> list[list[str]]:
+        """The names of each layer's parameters, with those of its norm, in the order of use."""
+        return [stage.names for stage in self._learner.blueprint.stages]
+
+    @cached_property
+    def hidden_layers(self) -> list[HiddenLayer]:
+        """As they were when the intervention began."""
+        if described := self._learner.blueprint.description:
+            return hidden_layers(described, self._learner.features(self._probe))
+        from replay_study.networks.watching import watch_hidden_layers
+
+        return watch_hidden_layers(self._learner.module().eval(), self.observations)
+
+    def fresh_weights(self) -> Parameters:
+        """Those of a newly initialised network."""
+        return self._learner.blueprint.draw()
+
+    def clear_moments(self, parameter: "str | Tensor", mask: Any = True) -> None:
+        """Of one of `network`'s parameters, or of its name, where a broadcast mask is true."""
+        if not isinstance(parameter, str):
+            parameter = next(
+                name for name, it in self.network.named_parameters() if it is parameter
+            )
+        shape = self.weights[parameter].shape
+        self._learner.clear_moments(
+            parameter, np.broadcast_to(np.asarray(mask, bool), shape).copy()
+        )
+
+    def restart_optimizer(self) -> None:
+        self._learner.restart_optimizer()
+
+    def refresh_target(self) -> None:
+        """The target network becomes what the online one is when the intervention returns."""
+        self._refreshes_target = True
+
+    def finish(self) -> None:
+        if "network" in vars(self):
+            from replay_study.networks.module import state_of
+
+            self.weights = state_of(self.network)
+            if _apart_from_weights(self.network) != self._as_given:
+                raise ContractError(
+                    "the intervention changes more of the network than its state_dict holds; "
+                    "keep what it changes in a parameter or a buffer"
+                )
+        self._learner.load(self.weights)
+        self._target.objective.epoch += 1  # What is kept may depend on a buffer.
+        if self._refreshes_target:
+            self._target.move(1.0)
+
+
+def _apart_from_weights(module: "nn.Module") -> list[Any]:
+    """The plain settings of each part, and which of its parameters learn."""
+    plain = int, float, str, tuple, type(None)
+    settings = [
+        {
+            name: it
+            for name, it in vars(part).items()
+            if isinstance(it, plain) and name != "training"
+        }
+        for part in module.modules()
+    ]
+    return [
+        *settings,
+        *((name, it.shape, it.requires_grad) for name, it in module.named_parameters()),
+    ]
+
+
+class Scheduled(NamedTuple):
+    period: int
+    unit: str
+    intervene: Callable[[Live], Any]
 
 
 class Callback(Struct):
-    """What compiled code may call Python for, now and then."""
+    """What compiled code calls Python for, now and then."""
 
     next_update: int
 
     @compiled
-    def after_update(self, updates: int) -> None: ...
+    def after_update(self, step: int, updates: int, progress: float) -> None: ...
 
 
 class Interventions(Callback):
-    """Changes to the live network, each every so many steps or updates."""
-
     def __init__(self, agent: AgentConfig, target: TargetRule) -> None:
         super().__init__()
-        learner, buffer = target.objective.learner, target.objective.buffer
-        self._scheduled: list[tuple[Any, Any]] = []
-        if agent.reset.period:
-            self._scheduled.append((agent.reset, Reset(agent.reset, learner, target)))
-        if agent.redo.period:
-            self._scheduled.append((agent.redo, Redo(agent.redo, learner, buffer)))
+        reset, redo = agent.reset, agent.redo
+        choices: list[tuple[Any, ...]] = [
+            (
+                reset.period,
+                reset.unit,
+                partial(interventions.reset, shrink=reset.shrink or 0.0, layers=reset.layers),
+            ),
+            (redo.period, redo.unit, partial(interventions.redo, threshold=redo.threshold or 0.0)),
+            (agent.intervention_period, agent.intervention_unit, _own_intervention(agent)),
+        ]
+        self._target, self.scheduled = target, [Scheduled(*it) for it in choices if it[0]]
         self._plan_next(0)
 
-    def periods(self, unit: str) -> list[int]:
-        return [config.period for config, _ in self._scheduled if config.unit == unit]
-
-    def after_step(self, step: int, updates: int) -> None:
-        self._perform("step", step, updates)
-
-    def after_update(self, updates: int) -> None:
-        self._perform("update", updates, updates)
+    def after_update(self, step: int, updates: int, progress: float) -> None:
+        for each in self.scheduled:
+            if each.unit == "update" and updates % each.period == 0:
+                self.perform(each, step, updates, progress)
         self._plan_next(updates)
 
-    def _perform(self, unit: str, count: int, updates: int) -> None:
-        for config, change in self._scheduled:
-            is_due = config.unit == unit and count % config.period == 0
-            if is_due and (updates or isinstance(change, Reset)):
-                change.perform()
+    def perform(self, each: Scheduled, step: int, updates: int, progress: float) -> None:
+        each.intervene(live := Live(self._target, step, updates, progress))
+        live.finish()
 
     def _plan_next(self, updates: int) -> None:
-        due = ((updates // period + 1) * period for period in self.periods("update"))
-        self.next_update = min(due, default=0)
+        periods = [each.period for each in self.scheduled if each.unit == "update"]
+        self.next_update = min(((updates // it + 1) * it for it in periods), default=0)
 
 
-class Reset:
-    """Blend the network with a new one, and start the optimizer and the target afresh."""
-
-    def __init__(self, config: ResetConfig, learner: Learner, target: TargetRule) -> None:
-        self._config, self._learner, self._target = config, learner, target
-
-    def perform(self) -> None:
-        shrink, blueprint = self._config.shrink or 0.0, self._learner.blueprint
-        parameters, fresh = self._learner.parameters(), blueprint.draw()
-        last = list(fresh)
-        if layers := self._config.layers:
-            last = [name for stage in blueprint.stages[-layers:] for name in stage.names]
-        for name in last:
-            if np.issubdtype(fresh[name].dtype, np.floating):
-                parameters[name] = shrink * parameters[name] + (1 - shrink) * fresh[name]
-        self._learner.restart(parameters)
-        self._target.move(1.0)
+def _own_intervention(agent: AgentConfig) -> Callable[[Live], Any] | None:
+    if not agent.intervention:
+        return None
+    return partial(_without_gradients, own_function(agent.intervention, agent.intervention_kwargs))
 
 
-class Redo:
-    """A dormant unit gets new incoming weights, and outgoing weights of zero."""
+def _without_gradients(intervene: Callable[[Live], Any], live: Live) -> None:
+    import torch
 
-    def __init__(self, config: RedoConfig, learner: Learner, buffer: Buffer) -> None:
-        self._threshold, self._learner, self._buffer = config.threshold or 0.0, learner, buffer
-        described = learner.blueprint.require_description("agent.redo.period")
-        self._layers = [*described.body, described.head]
-        # Whichever learner trains, this gives the units in the description's order.
-        self._network = Network(described, buffer.encoding, learner.learns_all)
-
-    def perform(self) -> None:
-        parameters = self._learner.parameters()
-        probe = self._buffer.spread(PROBE_SIZE)
-        features = self._network.features(self._network.pack(parameters), probe)
-        incoming: dict[str, Any] = defaultdict(bool)
-        outgoing: dict[str, Any] = defaultdict(bool)
-        active = (i for i, layer in enumerate(self._layers) if layer.activation)
-        for i, outputs in zip(active, features, strict=True):
-            units = dormant_units(outputs, self._threshold)
-            makers = [j for j in range(i + 1) if self._layers[j].weights]
-            if not (units.any() and makers):
-                continue
-            elements = np.tile(units, self._layers[i].positions)
-            reader = next(j for j in range(i + 1, len(self._layers)) if self._layers[j].weights)
-            for layer in self._layers[makers[-1] : reader]:
-                incoming |= _making(layer, elements)
-            outgoing |= _reading(self._layers[reader], elements)
-        if not incoming:
-            return
-        values = self._learner.blueprint.draw()
-        where = {}
-        for name in incoming.keys() | outgoing.keys():
-            values[name] = np.where(outgoing[name], np.float32(0), values[name])
-            where[name] = np.broadcast_to(
-                incoming[name] | outgoing[name], values[name].shape
-            ).copy()
-        self._learner.renew(values, where)
-
-
-def _making(layer: Layer, elements: Mask) -> Parameters:
-    """Masks, to be broadcast, of the parameters that make these of the layer's elements."""
-    if isinstance(layer, Norm):
-        return dict.fromkeys(layer.names, elements[list(layer.sources)].reshape(layer.shape))
-    rows = (
-        [part.rows for part in layer.parts] if isinstance(layer, Linear) else [range(layer.units)]
-    )
-    masks = {}
-    for (weight, bias, shape), own in zip(layer.weights, rows, strict=False):
-        masks[weight] = elements[list(own)].reshape(-1, *[1] * (len(shape) - 1))
-        masks |= {bias: elements[list(own)]} if bias else {}
-    return masks
-
-
-def _reading(layer: Layer, elements: Mask) -> Parameters:
-    """Masks, to be broadcast, of the weights that read these elements of the layer below."""
-    if isinstance(layer, Convolution):
-        image = elements[list(layer.sources)].reshape(layer.image)
-        return {layer.filters.weight: image[:, :1, :1]}
-    assert isinstance(layer, Linear)
-    return {part.weights.weight: elements[list(part.columns)] for part in layer.parts}
+    with torch.no_grad():
+        intervene(live)

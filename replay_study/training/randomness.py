@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from replay_study.jit import Doubles, Ints, Struct, compiled, inline
+from replay_study.jit import Doubles, Floats, Ints, Struct, compiled, inline
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 
@@ -39,6 +39,16 @@ class Random(Struct):
     def fill_uniform(self, out: Doubles, count: int) -> None:
         for i in range(count):
             out[i] = self.uniform()
+
+    @compiled
+    def fill_floats(self, out: Floats, count: int) -> None:
+        """In (0, 1), two from each draw. The count is even."""
+        half, step = count // 2, np.float32(2.0**-23)
+        first, later = _take(self, half), out[half:]
+        for i in range(half):
+            bits = _bits(first, i)
+            out[i] = (np.float32(np.int32(bits >> np.uint64(41))) + np.float32(0.5)) * step
+            later[i] = (np.float32(np.int32(bits & np.uint64(2**23 - 1))) + np.float32(0.5)) * step
 
 
 @inline

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from replay_study.ideas.interventions import dormant_units
 
 if TYPE_CHECKING:
     from replay_study.training.diagnostics import Reading
@@ -17,13 +18,6 @@ DORMANT_BELOW = 0.025
 class Diagnostic(NamedTuple):
     label: str
     read: Callable[["Reading"], float]
-
-
-def dormant_units(features: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
-    """Those whose mean absolute output is at most this share of their layer's."""
-    activity = np.abs(features).mean((0, 1), np.float64)
-    dormant: NDArray[np.bool_] = activity <= threshold * activity.mean()
-    return dormant
 
 
 def _dormant_share(reading: "Reading") -> float:

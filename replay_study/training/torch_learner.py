@@ -1,6 +1,5 @@
 """The torch learner: autograd for any module, and the oracle for the fused learner."""
 
-import inspect
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,63 +9,54 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from replay_study.config.schema import OptimizerConfig, RunConfig
+from replay_study.config.schema import RunConfig
 from replay_study.jit import Floats
-from replay_study.messages.errors import ContractError
 from replay_study.networks.description import Parameters
-from replay_study.networks.modes import noise_sources, set_acting_mode
-from replay_study.networks.module import copy_module, state_of
-from replay_study.networks.state import python_draws
-from replay_study.networks.watching import watch_features
+from replay_study.networks.module import copy_module, expected_values, load_state, state_of
+from replay_study.networks.optimizers import descend, make_optimizer, moments_of
+from replay_study.networks.roles import Networks
 from replay_study.training.blueprint import Blueprint
 from replay_study.training.buffer import Rows
 from replay_study.training.learner import Batch, Learner, Query
-from replay_study.usercode.generators import seeded_generators
-from replay_study.usercode.sources import import_object
 
 
 class TorchLearner(Learner):
-    """A user's module is in training mode in `forward`, and in its acting mode otherwise."""
-
     def __init__(self, config: RunConfig, blueprint: Blueprint) -> None:
-        super().__init__(config, blueprint, chunk=config.largest_batch)
-        self._config, self._device = config, torch.device(config.device)
-        self._atoms = config.agent.atoms or 1
-        self.online = blueprint.module(blueprint.draw()).to(self._device)
-        self.target = copy_module(set_acting_mode(self.online, config.agent))
-        for parameter in self.target.parameters():
-            parameter.requires_grad_(False)
-        self._is_training = False
-        self._noise_sources = [*noise_sources(self.online), *noise_sources(self.target)]
-        self.is_noisy = bool(self._noise_sources) or self._draws_to_act()
-        self.optimizer = _make_optimizer(config.optimizer, self.online)
-        self._parameters = list(self.online.parameters())
+        atoms = None if config.is_in_pytorch else config.agent.atoms
+        super().__init__(blueprint, atoms, chunk=config.largest_batch)
+        self._config, self.device = config, torch.device(config.device)
+        online = blueprint.module(blueprint.draw()).to(self.device)
+        self.networks = Networks(online, config, blueprint.actions)
+        self._parameters = list(online.parameters())
         self._graph: list[Tensor] = []
+        self.restart_optimizer()
 
     def evaluate(self, query: Query, by_target: bool) -> bool:
-        network = self.target if by_target else self._online_for(training=False)
         with torch.no_grad():
-            outputs = self._by_action(self._run(network, query).numpy(force=True))
-        self._unpadded(query.outputs, query.size, self.actions)[...] = outputs
-        return bool(np.isfinite(outputs).all())
-
-    def reset_noise(self) -> None:
-        for source in self._noise_sources:
-            source.reset_noise()
+            outputs = self._run(self.networks.target if by_target else self.networks.online, query)
+            if self.pitch == 1:
+                outputs = expected_values(outputs, self._config.agent)
+        array = outputs.numpy(force=True).reshape(query.size * self.actions, -1)
+        self._unpadded(query.outputs, array)[...] = array
+        return bool(np.isfinite(array).all())
 
     def forward(self, batch: Batch, first: int, rows: int) -> None:
-        for parameter in self._parameters:
-            parameter.grad = None
-        self._graph = [graph := self._run(self._online_for(training=True), batch)]
-        outputs = self._by_action(graph.numpy(force=True))[self._learned(batch)]
-        self._unpadded(batch.outputs, *outputs.shape[:2])[...] = outputs
+        self._graph = [graph := self._run(self.networks.online, batch)]
+        outputs = graph.numpy(force=True)[self._taken(batch)].reshape(rows, -1)
+        self._unpadded(batch.outputs, outputs)[...] = outputs
 
     def backward(self, batch: Batch, first: int, rows: int) -> None:
         graph = self._graph.pop()
         slopes = np.zeros(graph.shape, np.float32)
-        given = self._unpadded(batch.slopes, rows, batch.width // self.pitch)
-        self._by_action(slopes)[self._learned(batch)] = given
-        torch.autograd.backward(graph, torch.from_numpy(slopes).to(self._device))
+        by_atom = slopes.reshape(rows, self.actions, -1)
+        by_atom[self._taken(batch)] = self._unpadded(batch.slopes, by_atom[:, 0])
+        self.differentiate(graph, slopes)
+
+    def differentiate(self, outputs: Tensor, weights: Floats) -> None:
+        """Leave the gradient of their weighted sum in the parameters."""
+        for parameter in self._parameters:
+            parameter.grad = None
+        torch.autograd.backward(outputs, torch.from_numpy(weights).to(self.device))
 
     def step(self, learning_rate: float) -> bool:
         settings = self._config.optimizer
@@ -75,111 +65,49 @@ class TorchLearner(Learner):
         elif self.measures_gradient:
             norms = (each.grad.norm().item() for each in self._parameters if each.grad is not None)
             self.gradient_norm = math.hypot(*norms)
-        if settings.weight_decay:
-            for parameter in self._parameters:
-                if parameter.grad is not None:
-                    parameter.detach().mul_(1 - learning_rate * settings.weight_decay)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
-        self.optimizer.step()
+        descend(self.optimizer, learning_rate, settings.weight_decay)
         return all(np.isfinite(each.numpy(force=True)).all() for each in self._parameters)
 
     def move_target(self, rate: float) -> None:
-        online = self.online.state_dict()
-        for name, tensor in self.target.state_dict().items():
-            if rate < 1 and tensor.is_floating_point():
-                tensor.lerp_(online[name], rate)
-            else:
-                tensor.copy_(online[name])
+        online, target = self.networks.online, self.networks.target
+        pairs = zip(*([*it.parameters(), *it.buffers()] for it in (online, target)), strict=True)
+        with torch.no_grad():
+            for source, tensor in pairs:
+                if rate < 1 and tensor.is_floating_point():
+                    tensor.lerp_(source, rate)
+                else:
+                    tensor.copy_(source)
 
     def parameters(self) -> Parameters:
-        return state_of(self.online)
+        return state_of(self.networks.online)
 
-    def restart(self, parameters: Parameters) -> None:
-        self.online.load_state_dict({name: torch.tensor(a) for name, a in parameters.items()})
-        self.optimizer = _make_optimizer(self._config.optimizer, self.online)
+    def load(self, parameters: Parameters) -> None:
+        load_state(self.networks.online, parameters)
 
-    def renew(self, values: Parameters, where: Parameters) -> None:
-        for name, mask in where.items():
-            parameter, places = self.online.get_parameter(name), torch.from_numpy(mask)
-            parameter.detach()[places] = torch.from_numpy(values[name][mask]).to(self._device)
-            for moments in self.optimizer.state[parameter].values():
-                if isinstance(moments, Tensor) and moments.shape == parameter.shape:
-                    moments[places] = 0
+    def restart_optimizer(self) -> None:
+        self.optimizer = make_optimizer(self._config.optimizer, self._parameters)
 
-    def features(self, rows: Rows) -> list[Floats]:
-        return watch_features(self._online_for(training=False), self._inputs(rows))
+    def clear_moments(self, name: str, mask: Any) -> None:
+        for moments in moments_of(self.optimizer, self.networks.online.get_parameter(name)):
+            moments[torch.from_numpy(mask)] = 0
 
     def module(self) -> nn.Module:
-        return copy_module(self.online).cpu()
+        return copy_module(self.networks.online).cpu()
 
     @contextmanager
     def untouched(self) -> Iterator[None]:
-        online = self._online_for(training=False)
-        self.online = copy_module(online)
+        online, self.networks.online = self.networks.online, copy_module(self.networks.online)
         try:
             yield
         finally:
-            self.online = online
-
-    def _draws_to_act(self) -> bool:
-        with seeded_generators(0, "noise"), torch.no_grad():
-            before = python_draws(), torch.get_rng_state().tolist()
-            copy_module(self.target).cpu()(torch.zeros(2, *self.blueprint.shape))
-            return before != (python_draws(), torch.get_rng_state().tolist())
-
-    def _online_for(self, training: bool) -> nn.Module:
-        if training != self._is_training and self._config.agent.network:
-            self._is_training = training
-            return (
-                self.online.train()
-                if training
-                else set_acting_mode(self.online, self._config.agent)
-            )
-        return self.online
-
-    def _inputs(self, rows: Rows) -> Tensor:
-        return self.blueprint.observations(rows).to(self._device)
+            self.networks.online = online
 
     def _run(self, network: nn.Module, rows: Rows) -> Tensor:
-        outputs: Tensor = network(self._inputs(rows))
-        flat, by_atom = (
-            (rows.size, self.actions * self._atoms),
-            (rows.size, self.actions, self._atoms),
-        )
-        shape = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
-        if shape != flat and (shape != by_atom or self._atoms == 1):
-            each = f" of {self._atoms} atoms" * (self._atoms > 1)
-            raise ContractError(
-                f"the network returns {shape} "
-                f"for {rows.size} observations and {self.actions} actions{each}"
-            )
-        return outputs
+        return self.networks.outputs(network, self.blueprint.observations(rows).to(self.device))
 
-    def _learned(self, batch: Batch) -> Any:
-        """Picks the actions that take a slope from an array by row and action."""
-        if self.learns_all:
-            return ...
-        return np.arange(batch.size)[:, None], batch.actions[batch.slots[: batch.size], None]
+    def _taken(self, batch: Batch) -> Any:
+        """Picks the actions that were taken from an array by row and action."""
+        return np.arange(batch.size), batch.actions[batch.slots[: batch.size]]
 
-    def _by_action(self, outputs: Floats) -> Floats:
-        return outputs.reshape(-1, self.actions, self._atoms)
-
-    def _unpadded(self, array: Floats, rows: int, actions: int) -> Floats:
-        return array[: rows * actions * self.pitch].reshape(rows, actions, -1)[..., : self._atoms]
-
-
-def _make_optimizer(config: OptimizerConfig, network: nn.Module) -> torch.optim.Optimizer:
-    adam = {"betas": (config.beta1, config.beta2), "eps": config.eps, "amsgrad": config.amsgrad}
-    choices: dict[str, tuple[Any, dict[str, Any]]] = {
-        "adam": ("Adam", {**adam, "fused": True}),
-        "rmsprop": ("RMSprop", {"alpha": config.alpha, "eps": config.eps}),
-        "sgd": ("SGD", {"momentum": config.momentum}),
-        "torch": (config.id, config.kwargs),
-    }
-    name, options = choices[config.name]
-    kind = import_object(name if ":" in name else f"torch.optim:{name}")
-    if "weight_decay" in inspect.signature(kind).parameters:  # `step` applies our own key's.
-        options = {"weight_decay": 0.0, **options}
-    optimizer: torch.optim.Optimizer = kind(network.parameters(), lr=config.lr, **options)
-    return optimizer
+    def _unpadded(self, padded: Floats, like: Floats) -> Floats:
+        return padded[: len(like) * self.pitch].reshape(len(like), -1)[:, : like.shape[1]]

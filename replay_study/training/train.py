@@ -1,12 +1,11 @@
 """Train one run: drive the compiled loop, and do in Python what happens only now and then."""
 
 import io
-import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +14,21 @@ from threadpoolctl import ThreadpoolController
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.messages.errors import ContractError
 from replay_study.training.agent import Agent
+from replay_study.training.assembly import make_objective
 from replay_study.training.blueprint import Blueprint
 from replay_study.training.diagnostics import diagnose
 from replay_study.training.environments.lifetime import open_environment
 from replay_study.training.evaluation import Evaluation
-from replay_study.training.fused.learner import FusedLearner
-from replay_study.training.learner import Learner
 from replay_study.training.loop import Loop
 from replay_study.training.performance import mean_performance
+from replay_study.training.plasticity import Scheduled
 from replay_study.training.randomness import Random
 from replay_study.training.records import Outcome
 from replay_study.usercode.generators import seeded_generators
 
 SLICE_SECONDS = 0.05
 """Compiled code is deaf to Ctrl-C, so it hands back about this often."""
+_NEVER = 2**62
 
 
 class Training(ExitStack):
@@ -42,8 +42,8 @@ class Training(ExitStack):
             env = parts.enter_context(open_environment(config, seed))
             if config.uses_torch or log.metrics:
                 parts.enter_context(_repeatable_torch(config.device))
-            learner = make_learner(config, Blueprint(config, env, Random(seed, "weights")))
-            self.agent = Agent(config, seed, env, learner)
+            objective = make_objective(config, Blueprint(config, env, Random(seed, "weights")))
+            self.agent = Agent(config, seed, env, objective)
             self.loop = Loop(config, env, self.agent)
             if log.diagnostics_every:
                 self.agent.start_sums()
@@ -51,11 +51,15 @@ class Training(ExitStack):
                 self._evaluation = Evaluation(config, seed, log, self.agent.objective)
                 parts.callback(self._evaluation.close)
             self.push(parts.pop_all())
-        events = [  # Unbound, since a cycle would keep a finished run's buffer in memory.
+        events: list[
+            tuple[Any, Any]
+        ] = [  # Unbound, since a cycle would keep a finished run's buffer in memory.
             (log.diagnostics_every, Training._diagnose),
             (log.evaluate_every, Training._evaluate),
-            (math.gcd(*self.agent.interventions.periods("step")), Training._intervene),
         ]
+        for each in self.agent.interventions.scheduled:  # The agent counts updates by itself.
+            period = each.period if each.unit == "step" else _NEVER
+            events.append((period, partial(Training._intervene, intervention=each)))
         self.events = [(period, event) for period, event in events if period]
         self.series: dict[str, list[Any]] = defaultdict(list)
         self.seconds = 0.0
@@ -126,10 +130,11 @@ class Training(ExitStack):
         for name, value in {"step": self.loop.step, **values}.items():
             self.series[f"{kind}_{name}"].append(value)
 
-    def _intervene(self) -> None:
+    def _intervene(self, intervention: Scheduled) -> None:
         """A change at the very end would only spoil the last episode."""
         if self.loop.progress() < 1 and not self.agent.diverged_at:
-            self.agent.interventions.after_step(self.loop.step, self.agent.updates)
+            moment = self.loop.step, self.agent.updates, self.loop.progress()
+            self.agent.interventions.perform(intervention, *moment)
 
     def _saved_network(self) -> bytes:
         learner, file = self.agent.learner, io.BytesIO()
@@ -137,14 +142,6 @@ class Training(ExitStack):
         arrays |= learner.parameters()
         np.savez(file, **arrays)
         return file.getvalue()
-
-
-def make_learner(config: RunConfig, blueprint: Blueprint) -> Learner:
-    if config.learner == "fused":
-        return FusedLearner(config, blueprint)
-    from replay_study.training.torch_learner import TorchLearner
-
-    return TorchLearner(config, blueprint)
 
 
 @cache

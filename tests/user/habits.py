@@ -22,6 +22,15 @@ class Base(nn.Module):
         return self.last(self.first(x).relu())
 
 
+class Normed(Base):
+    def __init__(self, shape, actions):
+        super().__init__(shape, actions)
+        self.norm = nn.LayerNorm(12)
+
+    def forward(self, x):
+        return self.last(torch.tanh(self.norm(self.first(x.view(len(x), -1)))))
+
+
 class Reseeding(Base):
     def __init__(self, shape, actions):
         manual_seed(3), np.random.seed(3), random.seed(3)  # noqa: NPY002
@@ -159,3 +168,23 @@ class Tempered(nn.Module):
 
     def forward(self, batch):
         return squared_error(batch) / self.temperature
+
+
+class Spectral(Base):
+    def forward(self, x):
+        return super().forward(x + torch.fft.rfft(x).real[:, :1])
+
+
+class Draws(Base):
+    def forward(self, x):
+        coins = torch.randint(2, (1,)) + 2 * torch.bernoulli(torch.tensor([0.3]))
+        real = (
+            torch.normal(1, 2, (1,)),
+            torch.empty(1).uniform_(-1, 3),
+            torch.empty(1).exponential_(2),
+        )
+        return torch.cat([*real, coins]) + 0 * super().forward(x)
+
+
+def normalised(shape, actions):
+    return nn.Sequential(nn.BatchNorm1d(shape[0], momentum=0.05), Base(shape, actions))

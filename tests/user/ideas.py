@@ -6,7 +6,6 @@ from toys import Chain
 
 from replay_study.jit import compiled
 from replay_study.training.exploration import Exploration
-from replay_study.training.objectives import CompiledLoss, Transition
 
 
 class Gamble(Chain):
@@ -35,20 +34,39 @@ def reads_everything_by_row(batch):
     return (taken - batch.reward - batch.discount * following) ** 2 + 0.3 * drift
 
 
-class ReadsEverything(CompiledLoss):
-    share: float = 0.3
+def n_steps(batch):
+    steps = batch.sequence
+    target = batch.target_network(steps.next_observation[:, -1]).amax(1)
+    for k in reversed(range(steps.reward.shape[1])):
+        target = steps.reward[:, k] + steps.discount[:, k] * target
+    return (batch.q.gather(1, steps.action[:, :1])[:, 0] - target) ** 2
 
-    @compiled
-    def loss(self, row: Transition) -> float:
-        following = row.next_target_q()[self.best(row.next_q())]
-        error = row.q[row.action] - row.reward - row.discount * following
-        loss = error**2
-        for action in range(self.actions):
-            drift = row.q[action] - row.target_q()[action]
-            loss += self.share * drift**2
-            row.slopes[action] = 2 * self.share * drift
-        row.slopes[row.action] += 2 * error
-        return loss
+
+def own_target(batch):
+    target = batch.reward + batch.discount * batch.next_q.amax(1)
+    return (batch.q.gather(1, batch.action[:, None])[:, 0] - target) ** 2
+
+
+class CountingMomentum(torch.optim.Optimizer):
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, {"lr": lr})
+
+    def step(self):
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                state = self.state[parameter]
+                state["step"] = state.get("step", 0) + 1
+                state["mean"] = 0.9 * state.get("mean", 0) + 0.1 * parameter.grad
+                parameter.data.add_(state["mean"], alpha=-group["lr"] / (1 - 0.9 ** state["step"]))
+
+
+def freeze(live):
+    live.network[0].requires_grad_(False)
+
+
+def shrink(live, share=0.1):
+    for array in live.weights.values():
+        array *= 1 - share
 
 
 def already_averaged(batch):
@@ -61,11 +79,6 @@ def detached(batch):
 
 def misspelt(batch):
     return batch.rewards
-
-
-class Uncompiled(CompiledLoss):
-    def loss(self, row):
-        return 0.0
 
 
 class Worst(Exploration):

@@ -33,7 +33,7 @@ DUELS = [
 
 
 class Drawn(nn.Module):
-    """Every draw is a network that the fused learner can hold, until it is given a quirk."""
+    """A plain network, and one quirk."""
 
     def __init__(self, observation_shape, actions, seed=0, quirk=None):
         super().__init__()
@@ -101,6 +101,16 @@ def _warm_up(module, x):
     return x if module.calls < 1000 else 2 * x
 
 
+def _keep_a_mean(module, x):
+    module.mean = 0.9 * getattr(module, "mean", 0) + 0.1 * x.detach().mean()
+    return x - module.mean
+
+
+def _scale_by_the_first_call(module, x):
+    is_first, module.calls = module.calls == 0, 1
+    return 2 * x if is_first else x
+
+
 def _without_gradient(module, x):
     with torch.no_grad():
         return x * 1.0
@@ -143,6 +153,12 @@ IN_FORWARD = {
     "counter": _warm_up,
     "rare draw": lambda m, x: x if random.random() < 0.999 else 0 * x,
     "noise": lambda m, x: x + 1e-6 * torch.randn_like(x),
+    "kept tensor": _keep_a_mean,
+    "first call": _scale_by_the_first_call,
+    "numpy": lambda m, x: x + torch.tensor(x.detach().numpy()),
+    "float64": lambda m, x: x.double().float(),
+    "mask": lambda m, x: x + x[x > 0].sum(),
+    "clipped weights": lambda m, x: x + 0 * m.last[-1].weight.data.clamp_(-9, 9).sum(),
     "residual": lambda m, x: x + x.relu(),
 }
 AT_THE_END = {
@@ -152,3 +168,18 @@ AT_THE_END = {
     "shifted": lambda q: q + 1,
 }
 QUIRKS = [*AT_BUILDING, *IN_FORWARD, *AT_THE_END]
+REASONS = {
+    "gradient hook": "has a hook on a gradient",
+    "own backward": "has a backward pass of its own, _HalfGradient",
+    "tensor hook": r"calls register_hook \(.*modules.py, line \d+\)",
+    "rare branch": "turns a tensor into a Python value",
+    "counter": "changes Python state",
+    "rare draw": "draws random numbers outside torch",
+    "kept tensor": "keeps a tensor from one call to the next",
+    "first call": "computes something else from one call to the next",
+    "numpy": "takes a tensor's values out of torch",
+    "float64": "computes in torch.float64",
+    "mask": "uses index with a mask",
+    "clipped weights": "changes its parameter last.0.weight",
+}
+COMPILED = [quirk for quirk in QUIRKS if quirk not in REASONS]

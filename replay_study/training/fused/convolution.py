@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from replay_study.jit import Bytes, Constant, Floats, Ints, Longs, aligned_floats, compiled, inline
+from replay_study.jit import Bytes, Constant, Floats, Ints, aligned_floats, compiled, inline
 from replay_study.jit.activations import IDENTITY, through
 from replay_study.jit.lanes import LANES, broadcast, load, pad, store
 from replay_study.jit.matrices import product
-from replay_study.jit.operands import Matrix, Panels, Picked
+from replay_study.jit.operands import Matrix, Panels
 from replay_study.jit.transposes import transpose_block
 from replay_study.networks import description
 from replay_study.training.fused.layer import Layer, Places, Stacked
@@ -23,9 +23,6 @@ class Convolution(Stacked):
     panel_size: Constant
     patches: Ints
     """For each position, the input under each cell of the kernel."""
-    inside: Longs
-    inside_counts: Longs
-    """For each position, the cells that lie on the image, and not on its padding."""
     filter_offsets: Ints
     sum_offsets: Ints
     turned: Floats
@@ -43,8 +40,6 @@ class Convolution(Stacked):
             kernel_size=kernel_size,
             panel_size=LANES * (kernel_size + 1),
             patches=patches,
-            inside=np.argsort(patches < 0, kind="stable"),
-            inside_counts=(patches >= 0).sum(1),
             filter_offsets=panel * LANES * (kernel_size + 1) + lane,
             sum_offsets=patches * _ROWS,
             turned=aligned_floats(filters * _ROWS),
@@ -56,17 +51,21 @@ class Convolution(Stacked):
         self.below.forward(parameters, observations, slots, rows)
         weights, biases = _panels(self, parameters)
         for position in range(self.width // self.filters):
-            out, patch, cells = _at(self, position)
+            out, patch = _at(self, position)
             inputs = Matrix(self.below.out, self.input_stride, patch)
-            product(out, biases, inputs, weights, rows, cells, self.filters, self.activation)
+            product(
+                out, biases, inputs, weights, rows, self.kernel_size, self.filters, self.activation
+            )
 
     @compiled
     def backward(self, parameters: Floats, gradient: Floats, rows: int) -> None:
         weights, biases = _panels(self, gradient)
         for position in range(self.width // self.filters):
-            slopes, patch, cells = _at(self, position)
+            slopes, patch = _at(self, position)
             inputs = Matrix(self.below.out, patch, self.input_stride)
-            product(weights, weights, inputs, slopes, cells, rows, self.filters, IDENTITY)
+            product(
+                weights, weights, inputs, slopes, self.kernel_size, rows, self.filters, IDENTITY
+            )
             product(biases, biases, None, slopes, 1, rows, self.filters, IDENTITY)
         if not self.is_first:
             for first in range(0, rows, _ROWS):
@@ -79,14 +78,14 @@ class Convolution(Stacked):
         turned, sums, turned_step = self.turned, self.sums, self.filters * LANES
         weights = Matrix(parameters[self.offset :], LANES, self.filter_offsets)
         for position in range(self.width // self.filters):
-            slopes, _, cells = _at(self, position)
+            slopes, _ = _at(self, position)
             for row in range(0, _ROWS, LANES):
                 for unit in range(0, self.filters, LANES):
                     block = slopes.data[(first + row) * self.stride + unit :]
                     transpose_block(turned[row * self.filters + unit * LANES :], block, self.stride)
             own = Panels(sums, self.sum_offsets[position * self.kernel_size :], LANES)
             by_filter = Panels(turned, LANES, turned_step)
-            product(own, own, weights, by_filter, cells, self.filters, _ROWS, IDENTITY)
+            product(own, own, weights, by_filter, self.kernel_size, self.filters, _ROWS, IDENTITY)
         for at in range(0, self.input_width, LANES):
             for row in range(0, _ROWS, LANES):
                 transpose_block(turned, sums[at * _ROWS + row :], _ROWS)
@@ -101,7 +100,7 @@ class Convolution(Stacked):
         first = self.offset + self.filter_offsets[: shape[0]]
         weights = first[:, None] + LANES * np.arange(self.kernel_size)
         biases = first + LANES * self.kernel_size
-        return {weight: weights.reshape(shape), bias: biases} | {None: biases}
+        return {weight: weights.reshape(shape), bias: biases}
 
 
 @inline
@@ -113,24 +112,17 @@ def _panels(layer: Convolution, vector: Floats) -> tuple[Panels, Panels]:
 
 
 @inline
-def _at(layer: Convolution, position: int) -> tuple[Panels, Ints, Picked]:
-    """A position's outputs, its patch, and the cells of that which count."""
+def _at(layer: Convolution, position: int) -> tuple[Panels, Ints]:
+    """A position's outputs, and its patch."""
     first = position * layer.kernel_size
-    cells = Picked(layer.inside[first:], layer.inside_counts[position])
     outputs = Panels(layer.out[position * layer.filters :], layer.stride, LANES)
-    return outputs, layer.patches[first:], cells
+    return outputs, layer.patches[first:]
 
 
 def _patches(layer: description.Convolution, below: Layer) -> Ints:
-    """For each position and each cell of the kernel, the input under it, or -1 for padding."""
+    """For each position and each cell of the kernel, the input under it."""
     image = below.cells.ravel()[list(layer.sources)].reshape(layer.image)
-    rows, columns = (
-        np.arange(size)[:, None] * stride + np.arange(kernel) * dilation
-        for size, stride, kernel, dilation in zip(
-            layer.grid, layer.stride, layer.filters.shape[2:], layer.dilation, strict=True
-        )
-    )
-    margins = zip(layer.padding, (rows.max(), columns.max()), strict=True)
-    padded = np.pad(image, [(0, 0), *margins], constant_values=-1)
-    patches = padded[:, rows[:, None, :, None], columns[None, :, None, :]]
+    sizes = zip(layer.grid, layer.filters.shape[2:], strict=True)
+    rows, columns = (np.arange(size)[:, None] + np.arange(kernel) for size, kernel in sizes)
+    patches = image[:, rows[:, None, :, None], columns[None, :, None, :]]
     return np.moveaxis(patches, 0, 2).reshape(layer.positions, -1).astype(np.int32, order="C")

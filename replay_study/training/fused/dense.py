@@ -132,8 +132,8 @@ def places_of_parts(layer: Linear, weights: NDArray[Any], biases: NDArray[Any]) 
     places: Places = {}
     for (weight, bias, _), rows, columns in layer.parts:
         places[weight] = weights[np.ix_(rows, columns)]
-        places[bias] = biases[list(rows)]
-    return places | {None: np.append(weights, biases)}
+        places[str(bias)] = biases[list(rows)]
+    return places
 
 
 @inline

@@ -75,12 +75,6 @@ class Head(Struct):
 class ValueHead(Head):
     """One output for each action, whose block is a row of weights."""
 
-    slopes_per_row: Constant
-    """1 for the chosen action's, or one for every action."""
-
-    def __init__(self, below: Layer, actions: int, learns_all: bool) -> None:
-        super().__init__(below, actions, 1, slopes_per_row=actions if learns_all else 1)
-
     @compiled
     def forward_all(self, parameters: Floats, rows: int, out: Floats) -> None:
         features = self.below.out
@@ -98,19 +92,15 @@ class ValueHead(Head):
     def backward(
         self, parameters: Floats, gradient: Floats, rows: int, chosen: Ints, slopes: Floats
     ) -> None:
-        features, count = self.below.out, self.slopes_per_row
+        features = self.below.out
         for row in range(rows):
-            first, own = chosen[row] if count == 1 else 0, slopes[row * count :]
-            leading = own[0]  # Read once: a store might change it, for all that LLVM knows.
-            for i in range(count):
-                gradient[self.actions * self.block + first + i] += own[i]
+            action, slope = chosen[row], slopes[row]
+            gradient[self.actions * self.block + action] += slope
             for unit in range(0, self.inputs, LANES):
-                here = row * self.input_stride + unit
-                feature, down = load(features, here), broadcast(0.0)
-                for i in range(count):
-                    slope, there = own[i] if i else leading, (first + i) * self.block + unit
-                    store(gradient, there, fma(slope, feature, load(gradient, there)))
-                    down = fma(slope, load(parameters, there), down)
+                here, there = row * self.input_stride + unit, action * self.block + unit
+                feature = load(features, here)
+                down = fma(slope, load(parameters, there), 0.0)
+                store(gradient, there, fma(slope, feature, load(gradient, there)))
                 if not self.is_first:
                     store(features, here, through(self.input_activation, feature, down))
 

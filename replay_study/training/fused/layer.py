@@ -1,4 +1,4 @@
-"""What all fused layers share, and the two that have no parameters. Each calls the one below it.
+"""What all fused layers share, and the input. Each calls the one below it.
 
 Units are padded with zeros to whole vectors. No slope reaches a padded unit, so it never learns.
 A layer's output is overwritten by its own slopes on the way back, which keeps a small network
@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from replay_study.jit import Bytes, Constant, Floats, Ints, Struct, aligned_floats, compiled
-from replay_study.jit.activations import ACTIVATIONS, IDENTITY, RELU, activate, through
+from replay_study.jit.activations import ACTIVATIONS, RELU
 from replay_study.jit.arrays import copy_bytes
-from replay_study.jit.lanes import LANES, from_bits, load, pad, store
+from replay_study.jit.lanes import LANES, from_bits, pad, store
 from replay_study.jit.operands import WORD
 from replay_study.networks import description
 from replay_study.training.encoding import Encoding
@@ -21,8 +21,8 @@ from replay_study.training.encoding import Encoding
 CHUNK = WORD
 """Rows that go through the network together. Larger batches take turns, to stay in cache."""
 
-Places = dict[str | None, NDArray[Any]]
-"""Where each parameter lies in the flat vector. Under None, all that the gradient can reach."""
+Places = dict[str, NDArray[Any]]
+"""Where each parameter lies in the flat vector."""
 
 
 class Layer(Struct):
@@ -128,28 +128,3 @@ class Stacked(Layer):
     @compiled
     def prepare(self, parameters: Floats) -> None:
         self.below.prepare(parameters)
-
-
-class Scale(Stacked):
-    factor: float
-
-    def __init__(self, layer: description.Scale, below: Layer) -> None:
-        super().__init__(layer, below, 0, factor=layer.factor)
-        self.has_zeros |= below.has_zeros and self.activation == IDENTITY
-
-    @compiled
-    def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
-        self.below.forward(parameters, observations, slots, rows)
-        inputs, out, factor = self.below.out, self.out, self.factor
-        for at in range(0, rows * self.stride, LANES):
-            store(out, at, activate(self.activation, factor * load(inputs, at)))
-
-    @compiled
-    def backward(self, parameters: Floats, gradient: Floats, rows: int) -> None:
-        if self.is_first:
-            return
-        inputs, out, factor = self.below.out, self.out, self.factor
-        for at in range(0, rows * self.stride, LANES):
-            slope = factor * load(out, at)
-            store(inputs, at, through(self.input_activation, load(inputs, at), slope))
-        self.below.backward(parameters, gradient, rows)

@@ -1,6 +1,7 @@
-"""The fused learner: a fused network and an optimizer, over flat vectors of parameters."""
+"""The fused learner: flat vectors of parameters, and the hand-tuned network over them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,78 +19,32 @@ from replay_study.training.learner import Batch, Learner, Query, are_finite
 
 
 class FusedLearner(Learner):
-    network: Network
-    reader: Network
-    """Answers queries. It is a second network if they may come between forward and backward."""
+    """A vector's first `size` floats are learned, and the target moves smoothly up to `blended`."""
+
     optimizer: Optimizer
     online: Floats
     target: Floats
     gradient: Floats
+    size: int
+    blended: int
+    length: int
     max_grad_norm: float
-    chosen: Ints
 
-    def __init__(self, config: RunConfig, blueprint: Blueprint) -> None:
-        self._config, learns_all = config.optimizer, config.agent.has_own_loss
-        layout = blueprint.require_description("learner=fused"), blueprint.encoding, learns_all
-        network = Network(*layout)
-        super().__init__(
-            config,
-            blueprint,
-            chunk=CHUNK,
-            network=network,
-            reader=Network(*layout) if learns_all else network,
-            online=aligned_floats(network.length),
-            target=aligned_floats(network.length),
-            gradient=aligned_floats(network.length),
-            max_grad_norm=config.optimizer.max_grad_norm or 0.0,
-            chosen=np.zeros(CHUNK, np.int32),
-        )
-        self.restart(blueprint.draw())
-        self.move_target(1.0)
-
-    @compiled
-    def evaluate(self, query: Query, by_target: bool) -> bool:
-        vector, width = self.target if by_target else self.online, self.actions * self.pitch
-        for first in range(0, query.size, CHUNK):
-            rows = min(CHUNK, query.size - first)
-            self.reader.evaluate(vector, query, first, rows, query.outputs[first * width :])
-        return are_finite(query.outputs, query.size * width)
-
-    @compiled
-    def forward(self, batch: Batch, first: int, rows: int) -> None:
-        network, outputs = self.network, batch.outputs[first * batch.width :]
-        if self.learns_all:
-            network.evaluate(self.online, batch, first, rows, outputs)
-            return
-        chosen, actions, slots = self.chosen, batch.actions, batch.slots[first:]
-        for row in range(rows):
-            chosen[row] = actions[slots[row]]
-        network.body.forward(self.online, batch.observations, slots, rows)
-        network.head.forward_chosen(self.online[network.head_at :], rows, chosen, outputs)
-
-    @compiled
-    def backward(self, batch: Batch, first: int, rows: int) -> None:
-        network, slopes = self.network, batch.slopes[first * batch.width :]
-        if first == 0:
-            network.prepare(self.online)
-        network.backward(self.online, self.gradient, rows, self.chosen, slopes)
+    def __init__(self, config: RunConfig, blueprint: Blueprint, **fields: Any) -> None:
+        limit = config.optimizer.max_grad_norm or 0.0
+        super().__init__(blueprint, max_grad_norm=limit, **fields)
+        self._config = config.optimizer
 
     @compiled
     def step(self, learning_rate: float) -> bool:
-        network = self.network
-        if network.is_mixed or network.hole_count:  # A small network would notice the calls.
-            network.settle_gradient(self.gradient)
         if self.max_grad_norm or self.measures_gradient:
             self.measure_and_clip_gradient()
-        is_finite = self.optimizer.step(self.online, self.gradient, learning_rate)
-        if network.is_mixed:
-            network.settle(self.online)
-        return is_finite
+        return self.optimizer.step(self.online, self.gradient, learning_rate)
 
     @compiled
     def measure_and_clip_gradient(self) -> None:
         """As `torch.nn.utils.clip_grad_norm_`."""
-        gradient, squares, size = self.gradient, broadcast(0.0), self.network.size
+        gradient, squares, size = self.gradient, broadcast(0.0), self.size
         for at in range(0, size, LANES):
             squares = fma(load(gradient, at), load(gradient, at), squares)
         self.gradient_norm = math.sqrt(total(squares))
@@ -100,29 +55,91 @@ class FusedLearner(Learner):
 
     @compiled
     def move_target(self, rate: float) -> None:
-        online, target = self.online, self.target
-        if rate == 1:
-            copy_bytes(target, online, 4 * self.network.length)
-            return
-        for at in range(0, self.network.size, LANES):
+        online, target, blended = self.online, self.target, 0 if rate == 1 else self.blended
+        for at in range(0, blended, LANES):
             old = load(target, at)
             store(target, at, flush(fma(rate, load(online, at) - old, old)))
-        self.network.settle(target)
+        copy_bytes(target[blended:], online[blended:], 4 * (self.length - blended))
+
+    def restart_optimizer(self) -> None:
+        self.optimizer = OPTIMIZERS[self._config.name](self._config, self.size)
+
+
+class TunedLearner(FusedLearner):
+    """For a plain built-in network, whose gradient comes from its layers."""
+
+    network: Network
+    chosen: Ints
+
+    def __init__(self, config: RunConfig, blueprint: Blueprint) -> None:
+        assert blueprint.description
+        network = Network(blueprint.description, blueprint.encoding)
+        super().__init__(
+            config,
+            blueprint,
+            atoms=config.agent.atoms,
+            chunk=CHUNK,
+            network=network,
+            online=network.pack(blueprint.draw()),
+            target=aligned_floats(network.length),
+            gradient=aligned_floats(network.length),
+            size=network.size,
+            blended=network.size,
+            length=network.length,
+            chosen=np.zeros(CHUNK, np.int32),
+        )
+        self.restart_optimizer()
+        self.move_target(1.0)
+
+    @compiled
+    def evaluate(self, query: Query, by_target: bool) -> bool:
+        vector, width = self.target if by_target else self.online, self.actions * self.pitch
+        for first in range(0, query.size, CHUNK):
+            rows = min(CHUNK, query.size - first)
+            self.network.evaluate(vector, query, first, rows, query.outputs[first * width :])
+        return are_finite(query.outputs, query.size * width)
+
+    @compiled
+    def forward(self, batch: Batch, first: int, rows: int) -> None:
+        network, outputs = self.network, batch.outputs[first * self.pitch :]
+        chosen, actions, slots = self.chosen, batch.actions, batch.slots[first:]
+        for row in range(rows):
+            chosen[row] = actions[slots[row]]
+        network.body.forward(self.online, batch.observations, slots, rows)
+        network.head.forward_chosen(self.online[network.head_at :], rows, chosen, outputs)
+
+    @compiled
+    def backward(self, batch: Batch, first: int, rows: int) -> None:
+        network, slopes = self.network, batch.slopes[first * self.pitch :]
+        if first == 0:
+            network.prepare(self.online)
+        network.backward(self.online, self.gradient, rows, self.chosen, slopes)
+
+    @compiled
+    def step(self, learning_rate: float) -> bool:
+        network = self.network
+        if network.is_mixed:  # A small network would notice the calls.
+            network.settle_gradient(self.gradient)
+        is_finite = super().step(learning_rate)
+        if network.is_mixed:
+            network.settle(self.online)
+        return is_finite
+
+    @compiled
+    def move_target(self, rate: float) -> None:
+        super().move_target(rate)
+        if self.network.is_mixed:
+            self.network.settle(self.target)
 
     def parameters(self) -> Parameters:
         return self.network.unpack(self.online)
 
-    def restart(self, parameters: Parameters) -> None:
+    def load(self, parameters: Parameters) -> None:
         self.online[:] = self.network.pack(parameters)
-        self.optimizer = OPTIMIZERS[self._config.name](self._config, self.network.size)
 
-    def renew(self, values: Parameters, where: Parameters) -> None:
-        for name, mask in where.items():
-            places = self.network.places[name][mask]
-            self.online[places] = values[name][mask]
-            for moments in self.optimizer.moments:
-                moments[places] = 0
-        self.network.settle(self.online)
+    def clear_moments(self, name: str, mask: Any) -> None:
+        for moments in self.optimizer.moments:
+            moments[self.network.places[name][mask]] = 0
 
     def features(self, rows: Rows) -> list[Floats]:
-        return self.reader.features(self.online, rows)
+        return self.network.features(self.online, rows)

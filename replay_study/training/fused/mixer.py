@@ -3,7 +3,6 @@
 import numpy as np
 
 from replay_study.jit import Constant, Floats, Struct, aligned_floats, compiled, inline
-from replay_study.networks.description import Mixing
 from replay_study.training.fused.heads import Head
 
 
@@ -13,19 +12,13 @@ class Mixer(Struct):
     actions: Constant
     block: Constant
     pitch: Constant
-    own: float
-    shared: float
-    value: float
     sums: Floats
 
-    def __init__(self, head: Head, mixing: Mixing) -> None:
+    def __init__(self, head: Head) -> None:
         super().__init__(
             actions=head.actions,
             block=head.block,
             pitch=head.pitch,
-            own=mixing.own,
-            shared=mixing.mean / head.actions,
-            value=mixing.value,
             sums=aligned_floats(head.block),
         )
 
@@ -45,24 +38,24 @@ class Mixer(Struct):
 
 @inline
 def _mix(mixer: Mixer, raw: Floats, mixed: Floats, size: int) -> None:
-    own, shared, value = np.float32(mixer.own), np.float32(mixer.shared), np.float32(mixer.value)
+    shared = np.float32(-1 / mixer.actions)
     sums = _add_up(mixer, raw, size)
     for i in range(size):
-        sums[i] = shared * sums[i] + value * raw[mixer.actions * size + i]
+        sums[i] = shared * sums[i] + raw[mixer.actions * size + i]
     for first in range(0, mixer.actions * size, size):
         for i in range(size):
-            mixed[first + i] = own * raw[first + i] + sums[i]
+            mixed[first + i] = raw[first + i] + sums[i]
 
 
 @inline
 def _unmix(mixer: Mixer, raw: Floats, mixed: Floats, size: int) -> None:
-    own, shared, value = np.float32(mixer.own), np.float32(mixer.shared), np.float32(mixer.value)
+    shared = np.float32(-1 / mixer.actions)
     sums = _add_up(mixer, mixed, size)
     for i in range(size):
-        raw[mixer.actions * size + i] = value * sums[i]
+        raw[mixer.actions * size + i] = sums[i]
     for first in range(0, mixer.actions * size, size):
         for i in range(size):
-            raw[first + i] = own * mixed[first + i] + shared * sums[i]
+            raw[first + i] = mixed[first + i] + shared * sums[i]
             mixed[first + i] = 0
 
 

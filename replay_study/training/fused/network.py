@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from replay_study.jit import Floats, Ints, Longs, Struct, aligned_floats, compiled
+from replay_study.jit import Floats, Ints, Struct, aligned_floats, compiled
 from replay_study.networks import description
 from replay_study.networks.description import Description, Parameters
 from replay_study.training.buffer import Rows
@@ -12,7 +12,7 @@ from replay_study.training.encoding import Encoding
 from replay_study.training.fused.convolution import Convolution
 from replay_study.training.fused.dense import Dense, places_of_parts
 from replay_study.training.fused.heads import AtomHead, Head, ValueHead
-from replay_study.training.fused.layer import CHUNK, Input, Layer, Scale
+from replay_study.training.fused.layer import CHUNK, Input, Layer
 from replay_study.training.fused.mixer import Mixer
 from replay_study.training.fused.norm import Norm
 from replay_study.training.fused.scatter import Scatter
@@ -21,7 +21,6 @@ LAYERS: dict[type, Any] = {
     description.Linear: Dense,
     description.Convolution: Convolution,
     description.Norm: Norm,
-    description.Scale: Scale,
 }
 
 
@@ -36,11 +35,8 @@ class Network(Struct):
     length: int
     raw_head_at: int
     head_at: int
-    holes: Longs
-    """Places that a gradient reaches but no parameter holds, such as a missing bias."""
-    hole_count: int
 
-    def __init__(self, described: Description, encoding: Encoding, learns_all: bool) -> None:
+    def __init__(self, described: Description, encoding: Encoding) -> None:
         self._layers: list[Layer] = [Input(encoding)]
         for layer in described.body:
             kind, below = LAYERS[type(layer)], self._layers[-1]
@@ -52,10 +48,10 @@ class Network(Struct):
         if top.atoms > 1:
             head = AtomHead(body, top.actions, top.atoms)
         else:
-            head = ValueHead(body, top.actions, learns_all)
-        blocks = top.actions + bool(top.mixing)
+            head = ValueHead(body, top.actions, 1)
+        blocks = top.actions + top.is_dueling
         size = body.end + head.size(blocks)
-        head_at = size if top.mixing else body.end
+        head_at = size if top.is_dueling else body.end
         super().__init__(
             body=body,
             head=head,
@@ -64,19 +60,13 @@ class Network(Struct):
             raw_head_at=body.end,
             head_at=head_at,
         )
-        if top.mixing:
-            self.mixer, self.is_mixed = Mixer(head, top.mixing), True
+        if top.is_dueling:
+            self.mixer, self.is_mixed = Mixer(head), True
 
         weights, biases = (body.end + places for places in head.places(blocks, top.atoms))
-        is_hole = np.zeros(size, bool)
         self.places: Parameters = {}
         for own in (*(it.places() for it in self._layers), places_of_parts(top, weights, biases)):
-            is_hole[own.get(None, [])] = True
-            self.places |= {name: places for name, places in own.items() if name}
-        for places in self.places.values():
-            is_hole[places] = False
-        self.holes = np.flatnonzero(is_hole)
-        self.hole_count = len(self.holes)
+            self.places |= own
 
     @compiled
     def evaluate(self, vector: Floats, source: Rows, first: int, rows: int, out: Floats) -> None:
@@ -106,8 +96,6 @@ class Network(Struct):
     def settle_gradient(self, gradient: Floats) -> None:
         if self.is_mixed:
             self.mixer.unmix(gradient[self.raw_head_at :], gradient[self.head_at :])
-        for hole in range(self.hole_count):
-            gradient[self.holes[hole]] = 0
 
     def pack(self, parameters: Parameters) -> Floats:
         vector = aligned_floats(self.length)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from replay_study.jit import Bytes, Constant, Floats, Ints, aligned_floats, compiled, inline
 from replay_study.jit.activations import activate, through
 from replay_study.jit.lanes import LANES, broadcast, fma, load, sqrt, store, totals
@@ -17,7 +15,6 @@ class Norm(Stacked):
     span: Constant
     count: Constant
     """The span, less its padding."""
-    has_scale: Constant
     eps: float
     real: Floats
     """1 where the span is not padding."""
@@ -38,7 +35,6 @@ class Norm(Stacked):
             size=2 * span,
             span=span,
             count=count,
-            has_scale=layer.scale is not None,
             eps=layer.eps,
             real=real,
             statistics=aligned_floats(2 * CHUNK * below.width // span),
@@ -49,7 +45,7 @@ class Norm(Stacked):
     def forward(self, parameters: Floats, observations: Bytes, slots: Ints, rows: int) -> None:
         self.below.forward(parameters, observations, slots, rows)
         sums, real, share = self.sums, self.real, 1 / self.count
-        scales, shifts = _scales(self, parameters), parameters[self.offset + self.span :]
+        scales, shifts = parameters[self.offset :], parameters[self.offset + self.span :]
         for start in range(0, self.width, self.span):
             inputs, out = self.below.out[start:], self.out[start:]
             means, inverses = _statistics(self, start)
@@ -81,7 +77,7 @@ class Norm(Stacked):
     @compiled
     def backward(self, parameters: Floats, gradient: Floats, rows: int) -> None:
         plain, weighted = self.sums, self.sums[CHUNK * LANES :]
-        scales, own, share = _scales(self, parameters), gradient[self.offset :], 1 / self.count
+        scales, own, share = parameters[self.offset :], gradient[self.offset :], 1 / self.count
         for start in range(0, self.width, self.span):
             inputs, slopes = self.below.out[start:], self.out[start:]
             means, inverses = _statistics(self, start)
@@ -120,13 +116,7 @@ class Norm(Stacked):
 
     def places(self) -> Places:
         scales, shifts = self.offset + self._cells, self.offset + self.span + self._cells
-        named = {self.layer.scale: scales, self.layer.shift: shifts}
-        return named | {None: np.append(scales, shifts)}
-
-
-@inline
-def _scales(norm: Norm, parameters: Floats) -> Floats:
-    return parameters[norm.offset :] if norm.has_scale else norm.real
+        return {self.layer.scale: scales, self.layer.shift: shifts}
 
 
 @inline

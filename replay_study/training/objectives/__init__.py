@@ -1,6 +1,5 @@
-"""Objectives turn a network's outputs into slopes, priorities and Q values, for either learner."""
+"""Objectives turn a batch into a gradient and priorities, and a network's outputs into Q values."""
 
 from replay_study.training.objectives.base import Objective
-from replay_study.training.objectives.own import CompiledLoss, Transition
 
-__all__ = ["CompiledLoss", "Objective", "Transition"]
+__all__ = ["Objective"]

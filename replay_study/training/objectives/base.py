@@ -62,8 +62,8 @@ class Objective(Struct):
         return self.learner.evaluate(query, by_target)
 
     @compiled
-    def evaluate_stale(self, batch: Batch) -> bool:
-        """Put the batch's slots of which nothing current is kept into `stale`, with values."""
+    def find_stale(self, batch: Batch) -> None:
+        """Put the batch's slots of which nothing current is kept into `stale`."""
         slots, stale, valued_in = batch.slots, self.stale.slots, self.buffer.valued_in
         count, epoch = 0, self.epoch
         for row in range(batch.size):  # Without a branch, which could not be predicted.
@@ -72,7 +72,6 @@ class Objective(Struct):
         for row in range(count):
             valued_in[stale[row]] = epoch
         self.stale.size = count
-        return count == 0 or self.evaluate(self.stale, True)
 
 
 @inline

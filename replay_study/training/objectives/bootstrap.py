@@ -37,7 +37,8 @@ class Bootstrap(Objective):
 
     @compiled
     def prepare(self, batch: Batch) -> bool:
-        if not self.evaluate_stale(batch):
+        self.find_stale(batch)
+        if self.stale.size and not self.evaluate(self.stale, True):
             return False
         if self.is_double:
             return self.prepare_double(batch)

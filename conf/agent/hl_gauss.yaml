@@ -1,0 +1,5 @@
+defaults:
+  - dqn
+  - _self_
+
+name: hl_gauss

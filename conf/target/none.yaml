@@ -1,0 +1,3 @@
+# The online network is its own target.
+name: none
+unit: update

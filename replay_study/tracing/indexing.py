@@ -1,0 +1,217 @@
+"""Rules for joining, padding and indexing. An index that is out of range gives NaN."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from replay_study.graph.elementary import equal, where
+from replay_study.graph.node import Node, Operand, as_node, constant, expand, in_order
+from replay_study.graph.operations import gather, places, scatter
+from replay_study.graph.shapes import concatenate, flip, narrow, pad, permute, replaced, reshape
+
+
+class UnsupportedError(Exception):
+    """Its text completes "It uses this operation ..."."""
+
+
+class Mask(tuple[Node]):
+    """A boolean tensor that is used as an index."""
+
+
+def _fault(index: Node, size: int) -> Operand:
+    """NaN where torch would raise. It has checked an index that is constant."""
+    is_constant = all(node.op not in ("input", "parameter") for node in in_order([index]))
+    return 0.0 if is_constant else where((index >= 0) * (index < size), 0, math.nan)
+
+
+def _cut_to(source: Node, shape: Sequence[int], but: int | None = None) -> Node:
+    for axis, size in enumerate(shape):
+        source = source if axis == but else narrow(source, axis, 0, size)
+    return source
+
+
+def _take(source: Node, axis: int, index: Node) -> Node:
+    return gather(source, axis, index) + _fault(index, source.shape[axis])
+
+
+def _gather(source: Node, axis: int, index: Node, sparse_grad: bool = False) -> Node:
+    return _take(_cut_to(source, index.shape, axis % source.rank), axis, index)
+
+
+def _along(index: Node, rank: int, axis: int) -> Node:
+    return reshape(index, replaced([1] * rank, axis, -1))
+
+
+def _spread(like: Node, axis: int, index: Node, values: Operand) -> Node:
+    """Zeros of this shape, with the values added at their indices."""
+    values = expand(
+        as_node(values), np.broadcast_shapes(index.shape, replaced(like.shape, axis, 1))
+    )
+    return scatter(values + _fault(index, like.shape[axis]), axis, index, like.shape[axis])
+
+
+def _put(target: Node, axis: int, index: Node, values: Operand, adds: bool) -> Node:
+    """Where several values meet without adding, torch may take any, and this takes their mean."""
+    spread = _spread(target, axis, index, values)
+    if adds:
+        return target + spread
+    counts = _spread(target, axis, index, 1)
+    return where(counts, spread / where(counts, counts, 1), target)
+
+
+def _scatter(
+    target: Node, axis: int, index: Node, values: Operand, reduce: str | None = None
+) -> Node:
+    if reduce not in (None, "add") or replaced(index.shape, axis, 1) != replaced(
+        target.shape, axis, 1
+    ):
+        raise UnsupportedError("on part of a tensor, or to multiply")
+    values = _cut_to(values, index.shape) if isinstance(values, Node) else values
+    return _put(target, axis, index, values, reduce == "add")
+
+
+class _Indexing:
+    """`source[indices]`, as one gather from a table whose last axes are those left whole."""
+
+    def __init__(self, source: Node, indices: Sequence[Any]) -> None:
+        if any(isinstance(index, Mask) for index in indices):
+            raise UnsupportedError("with a mask, so that a shape depends on the data")
+        used = {axis: index for axis, index in enumerate(indices) if index is not None}
+        whole = [axis for axis in range(source.rank) if axis not in used]
+        self.order, self.rest = [*used, *whole], tuple(source.shape[axis] for axis in whole)
+        self.shape = np.broadcast_shapes(*(index.shape for index in used.values()))
+        self.permuted = permute(source, self.order)
+        first = min(used)
+        self.before = first if max(used) - first + 1 == len(used) else 0
+
+        rows = source.shape[first]
+        counting = constant(np.arange(rows).reshape(-1, *[1] * (len(self.shape) - 1)))
+        if not (self.shape and len(used) > 1 and used[first] is counting):
+            rows = 1  # Otherwise it is `source[arange(rows), ...]`, and each row has its own table.
+        flat: Node = as_node(0)
+        for axis, index in list(used.items())[rows > 1 :]:
+            size = source.shape[axis]
+            index = where(index < 0, index + size, index)
+            flat = flat * size + index if flat.number != 0 else index
+            flat = flat + (_fault(index, size) if len(used) > 1 + (rows > 1) else 0)
+        self.table = reshape(self.permuted, (rows, -1, *self.rest))
+        self.index = reshape(expand(flat, self.shape), (rows, -1, *[1] * len(self.rest)))
+
+    def axes_of_result(self) -> list[int]:
+        """Torch leaves adjacent indexed axes in their place."""
+        axes, count = list(range(len(self.shape) + len(self.rest))), len(self.shape)
+        return [*axes[count : count + self.before], *axes[:count], *axes[count + self.before :]]
+
+
+def _index(source: Node, indices: Sequence[Any]) -> Node:
+    plan = _Indexing(source, indices)
+    taken = reshape(_take(plan.table, 1, plan.index), (*plan.shape, *plan.rest))
+    return permute(taken, plan.axes_of_result())
+
+
+def _index_put(target: Node, indices: Sequence[Any], values: Node, adds: bool = False) -> Node:
+    if len(indices) == 1 and isinstance(indices[0], Mask) and values.size == 1:
+        mask = reshape(indices[0][0], (*indices[0][0].shape, *[1] * target.rank)[: target.rank])
+        return where(mask, target + values if adds else values, target)
+    plan = _Indexing(target, indices)
+    axes, shape = plan.axes_of_result(), (*plan.shape, *plan.rest)
+    values = permute(expand(values, [shape[axis] for axis in axes]), np.argsort(axes).tolist())
+    table = _put(
+        plan.table, 1, plan.index, reshape(values, (*plan.index.shape[:2], *plan.rest)), adds
+    )
+    return permute(reshape(table, plan.permuted.shape), np.argsort(plan.order).tolist())
+
+
+def _embedding(
+    table: Node, index: Node, padding: int = -1, by_count: bool = False, sparse: bool = False
+) -> Node:
+    if padding >= 0 or by_count or sparse:
+        raise UnsupportedError("with options for its gradient")
+    return _take(table, 0, reshape(index, (-1, 1)))
+
+
+def _constant_pad(source: Node, margins: Sequence[int], value: float = 0) -> Node:
+    margins = [*margins, *[0] * (2 * source.rank - len(margins))]
+    before, after = margins[-2::-2], margins[::-2]
+    for axis, (first, last) in enumerate(zip(before, after, strict=True)):
+        source = narrow(
+            source, axis, max(-first, 0), source.shape[axis] + min(first, 0) + min(last, 0)
+        )
+    return padded(source, [max(n, 0) for n in before], [max(n, 0) for n in after], value)
+
+
+def padded(source: Node, before: Sequence[int], after: Sequence[int], value: float) -> Node:
+    zeros = pad(source, before, after)
+    if value == 0 or zeros is source:
+        return zeros
+    inside = np.pad(np.ones(source.shape, bool), list(zip(before, after, strict=True)))
+    return where(constant(inside), zeros, value)
+
+
+def _flip(source: Node, axes: Sequence[int]) -> Node:
+    for axis in axes:
+        source = flip(source, axis)
+    return source
+
+
+def _roll(source: Node, shifts: Sequence[int], axes: Sequence[int] = ()) -> Node:
+    source = source if axes else reshape(source, [-1])
+    for shift, axis in zip(shifts, axes or [0], strict=True):
+        if moved := shift % source.shape[axis]:
+            left = source.shape[axis] - moved
+            source = concatenate(
+                [narrow(source, axis, left, moved), narrow(source, axis, 0, left)], axis
+            )
+    return source
+
+
+def _repeat(source: Node, counts: Sequence[int]) -> Node:
+    sizes = [1] * (len(counts) - source.rank) + list(source.shape)
+    apart = reshape(source, (n for size in sizes for n in (1, size)))
+    return expand(apart, (n for pair in zip(counts, sizes, strict=True) for n in pair))
+
+
+def _stack(parts: Sequence[Node], axis: int = 0) -> Node:
+    axis %= parts[0].rank + 1
+    shape = *parts[0].shape[:axis], 1, *parts[0].shape[axis:]
+    return concatenate([reshape(part, shape) for part in parts], axis)
+
+
+def _triangle(source: Node, diagonal: int, is_lower: bool) -> Node:
+    above = places(source.shape, -1) - places(source.shape, -2) - diagonal
+    return where(above <= 0 if is_lower else above >= 0, source, 0)
+
+
+def _class_loss(
+    scores: Node, labels: Node, weights: Node | None, _reduction: int, ignored: int
+) -> Node:
+    if weights is not None or scores.rank != 2 or _reduction:
+        raise UnsupportedError("with weights, or a reduction")
+    labels = reshape(labels, (-1, 1))
+    return where(equal(labels, ignored), 0, -_take(scores, 1, labels))
+
+
+RULES: dict[str, Callable[..., Any]] = {
+    "cat": lambda parts, axis=0: concatenate([part for part in parts if part], axis),
+    "stack": _stack,
+    "repeat": _repeat,
+    "flip": _flip,
+    "roll": _roll,
+    "constant_pad_nd": _constant_pad,
+    "tril": lambda x, diagonal=0: _triangle(x, diagonal, True),
+    "triu": lambda x, diagonal=0: _triangle(x, diagonal, False),
+    "gather": _gather,
+    "index_select": lambda x, axis, index: _take(x, axis, _along(index, x.rank, axis)),
+    "index": _index,
+    "embedding": _embedding,
+    "scatter": _scatter,
+    "scatter_add": partial(_scatter, reduce="add"),
+    "index_add": lambda x, axis, index, values, alpha=1: _put(
+        x, axis, _along(index, x.rank, axis), alpha * values, True
+    ),
+    "index_put": _index_put,
+    "nll_loss_forward": _class_loss,
+}

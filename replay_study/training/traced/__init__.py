@@ -1,0 +1,1 @@
+"""The fused learner for PyTorch code: its traces, their programs, and what runs those."""
