@@ -18,6 +18,8 @@ episodes: null # in place of steps
 seed: 0
 seeds: null # in place of seed: 0 to N-1
 rounds: null # in place of seeds: such as [10,20,40], to run until decided
+points: null # of a search over intervals, and keys that are tagged tune; null is 32
+tune_across: [] # such as [environment]
 table: null # a CSV file with a configuration in each row
 
 env:

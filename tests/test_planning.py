@@ -177,7 +177,7 @@ def test_whole_seeds_finish_early_and_their_long_runs_start_first():
         ("tau", "tau"),
         ("~tau", "tau: needs a value"),
         ("tau=1 tau=2", "tau is given twice"),
-        ("tau=interval(1,2)", "tau: an interval needs"),
+        ("steps=interval(1,2)", "steps: changes the task"),
         ("tau=${nowhere}", "nowhere"),
         ("tau=${seed}", "seed"),
         ("agent.gamma=1.01", "agent.gamma=1.01"),

@@ -108,7 +108,7 @@ PAIRS = {
 """Two values of each key, which should give two results."""
 CHANGE_NO_RESULT = {
     *("env.bounds", "seeds", "rounds", "study", "store", "workers", "checkpoint_seconds"),
-    *("dry_run", "draw", "table", "executor"),
+    *("dry_run", "draw", "table", "points", "tune_across", "executor"),
 }
 """They say which runs there are, where they go or how they are reported."""
 EXECUTORS = {

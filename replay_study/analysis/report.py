@@ -23,11 +23,13 @@ from replay_study.analysis.sections.merging import merged
 from replay_study.analysis.sections.sensitivity import sensitivity_section
 from replay_study.analysis.sections.series import chooser, diagnostics_section
 from replay_study.analysis.sections.summary import summary_section
+from replay_study.analysis.sections.tuning import tuning_section
 from replay_study.config.keys import Tree, swept_values
 from replay_study.store.study import Study
 
 SECTIONS = (
     effects_section,
+    tuning_section,
     summary_section,
     learning_section,
     comparison_section,

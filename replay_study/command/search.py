@@ -19,7 +19,7 @@ _INSET = 1e-3
 def check_search(composer: Composer, axes: list[Axis]) -> None:
     """Plan every combination of its choices, with all numbers lowest and with all highest."""
     for end in (0, -1):
-        make_plan(composer, [_at_its_end(axis, end) for axis in axes])
+        make_plan(composer, [_at_its_end(axis, end)._replace(tags=frozenset()) for axis in axes])
 
 
 def _at_its_end(axis: Axis, end: int) -> Axis:

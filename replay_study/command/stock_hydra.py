@@ -69,6 +69,8 @@ def sweep_with_plugins(
         plan, overrides = None, [axis.text for axis in whole.axes]
     else:
         plan, overrides = make_plan(composer, axes), list(map(_spelled_out, whole.axes))
+        if plan.contests:
+            raise UsageError("hydra/launcher: cannot run a search; use executor= instead")
         if command.dry_run:
             return plan.path, sweep(plan, arguments)
 

@@ -9,6 +9,7 @@ from replay_study.command.display import Grid, describe, duration, summarise
 from replay_study.command.drawing import Drawing
 from replay_study.command.progress import LiveView
 from replay_study.command.rounds import rounds_of
+from replay_study.command.tuning import stages_of, whole_search
 from replay_study.execution import check_installed, execute
 from replay_study.execution.interrupts import PATIENCE_SECONDS, interruptible
 from replay_study.messages.console import say
@@ -46,7 +47,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
     check_installed(command.executor)
     refuse_beyond_ulimits(_ROOM_TO_READ)
     if command.dry_run:
-        backlog = _find_backlog(plan)
+        backlog = _find_backlog(whole_search(plan) if plan.contests else plan)
         print(describe(backlog, grid, _count_workers(backlog)))
         return 0
     holding = open_for_writing(
@@ -54,7 +55,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
     )
     with interruptible(), closing(Drawing(plan)) as drawing:
         with holding:
-            for part in rounds_of(plan):
+            for part in stages_of(plan) if plan.contests else rounds_of(plan):
                 backlog = _find_backlog(part)
                 workers = _count_workers(backlog)
                 _discard_spent_checkpoints(backlog, record_plan(plan.path, part.planned()))
@@ -66,7 +67,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
                 if failed:  # A later round would be chosen without them.
                     break
                 _refuse_other_inputs(backlog)
-        print(summarise(plan, grid))
+        print(summarise(part, Grid(part)) if plan.contests else summarise(plan, grid))
         if not (drawing.finish() or failed):
             raise UsageError("draw=true: the runs are stored, but their report was not drawn")
     if failed:

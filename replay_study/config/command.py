@@ -46,6 +46,10 @@ class CommandConfig(Section):
     seed: Whole | None = key("The seed of every random stream", default=None)
     seeds: Count | None = key("Run seeds 0 to N - 1, in place of `seed`", default=None)
     rounds: Rounds | None = key("Seed counts at which to stop where all is decided", default=None)
+    points: Annotated[Count, Field(ge=2)] | None = key(
+        "The size of a search over tuned keys; null is 32", default=None
+    )
+    tune_across: tuple[Text, ...] = key("Compared keys whose values share one winner", default=())
     table: Text | None = key("A CSV file with a configuration in each row", default=None)
     study: Text | None = key("The study's name; null derives it from the command", default=None)
     store: Text = key("The folder that holds studies")

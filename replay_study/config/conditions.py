@@ -1,6 +1,6 @@
 """Keys that matter only under some choice. If no run makes it, they are refused."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 from replay_study.config.keys import FIELDS, Tree, get, leaves, put, spell
@@ -166,10 +166,12 @@ class Usage:
             tree = put(tree, key, _OFF.get(key))
         return tree
 
-    def refuse_ignored(self) -> None:
-        """Refuse a value that no run has used, even if some run uses its key."""
+    def refuse_ignored(self, tuned: Container[str] = ()) -> None:
+        """Refuse a value that no run has used. Of a tuned key, any value will do."""
+        keys = {setting.partition("=")[0] for setting in self._used}
         for setting, condition in self._ignored.items():
-            if setting not in self._used:
+            key = setting.partition("=")[0]
+            if setting not in self._used and not (key in tuned and key in keys):
                 raise UsageError(f"{setting}: applies only {condition.phrase}")
 
 

@@ -1,6 +1,7 @@
 """Expand a command's overrides, and its preset's, into the configs of a grid."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
@@ -9,7 +10,9 @@ from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Composer, resolve
 from replay_study.config.keys import Tree, field_of, merge, spell
 from replay_study.config.overrides import LABEL_KEYS, Axis
+from replay_study.config.points import USUAL_POINTS, each_point, refuse_untunable
 from replay_study.config.presets import PRESET_KEYS, RIVALS, Part, parts
+from replay_study.config.validate import read_setting
 from replay_study.messages.errors import UsageError, naming
 
 MAX_CONFIGS = 250_000
@@ -27,7 +30,7 @@ class Block(NamedTuple):
     """The schema's keys that an override sets, wholly or in part, and the groups that it picks."""
     is_interpolated: bool
     part: Part = Part([])
-    """Its labels."""
+    """Its labels, and where it comes from."""
 
     @property
     def size(self) -> int:
@@ -36,6 +39,12 @@ class Block(NamedTuple):
     def trees(self) -> Iterator[Tree]:
         trees = self.unresolved_trees()
         return map(_resolve_without_seed, trees) if self.is_interpolated else trees
+
+    def settings(self) -> Iterator[Tree]:
+        """For each of its trees, the value of each override."""
+        choices = {axis.key: axis.values[0] for axis in self.part.axes if axis.overrides}
+        for values in product(*(axis.values for axis in self.axes)):
+            yield choices | {axis.key: value for axis, value in zip(self.axes, values, strict=True)}
 
     def unresolved_trees(self) -> Iterator[Tree]:
         for values in product(*(axis.values for axis in self.axes)):
@@ -47,14 +56,30 @@ class Block(NamedTuple):
 
 def blocks(composer: Composer, axes: list[Axis], with_preset: bool = True) -> Iterator[Block]:
     _refuse_bad_axes(axes)
+    every: list[Part] = []
     for narrowed in each_choice(axes):
         composed = compose(composer, narrowed)
-        for part in parts(composer, composed, narrowed) if with_preset else [Part(narrowed)]:
-            _refuse_bad_axes(part.axes)
-            for chosen in each_choice(part.axes):
-                with naming(part.place):
-                    block = _block(compose(composer, chosen), chosen)
-                yield block._replace(part=part)
+        every += parts(composer, composed, narrowed) if with_preset else [Part(narrowed)]
+    for part in every:
+        _refuse_bad_axes(part.axes)
+    points = next((axis.values[0] for axis in axes if axis.key == "points"), composed.get("points"))
+    for part in _at_each_point(every, read_setting("points", points) or USUAL_POINTS):
+        for chosen in each_choice(part.axes):
+            with naming(part.place):
+                block = _block(compose(composer, chosen), chosen)
+            yield block._replace(part=part._replace(axes=chosen))
+
+
+def _at_each_point(every: list[Part], points: int) -> Iterator[Part]:
+    """The keys that all parts tune come first, so that an arm's own key moves none of them."""
+    tuned = [tuple(axis for axis in part.axes if axis.is_tuned) for part in every]
+    uses = Counter(axis.key for own in tuned for axis in own)
+    order = sorted(uses, key=lambda key: (-uses[key], key))
+    if (size := points * sum(map(bool, tuned))) > MAX_CONFIGS:
+        raise UsageError(f"the search has {size:,} points, and the limit is {MAX_CONFIGS:,}")
+    for part, own in zip(every, tuned, strict=True):
+        for axes in each_point(part.axes, order, points) if own else [part.axes]:
+            yield part._replace(axes=axes, tuned=own)
 
 
 def base_block(composer: Composer, axes: list[Axis]) -> Block:
@@ -75,7 +100,7 @@ def each_choice(axes: list[Axis]) -> Iterator[list[Axis]]:
             Axis(axis.key, [value], [text], text)
             for value, text in zip(axis.values, axis.overrides, strict=True)
         ]
-        if axis.overrides
+        if axis.overrides and not axis.is_tuned
         else [axis]
         for axis in axes
     ]
@@ -103,8 +128,8 @@ def _block(composed: Tree, axes: list[Axis]) -> Block:
 def _refuse_bad_axes(axes: list[Axis]) -> None:
     given = {axis.key for axis in axes if None not in axis.values}
     for axis in axes:
-        if axis.is_searched:
-            raise UsageError(f"{axis.key}: an interval needs hydra/sweeper=optuna")
+        if axis.is_tuned:
+            refuse_untunable(axis)
         if axis.key in given and RIVALS.get(axis.key) in given:
             raise UsageError(f"give {axis.key} or {RIVALS[axis.key]}, not both")
         if len(axis.values) > 1 and f"{axis.key}.name" in given:
@@ -117,7 +142,7 @@ def _refuse_bad_axes(axes: list[Axis]) -> None:
         is_shared = section in CommandConfig.model_fields and axis.key != "seed"
         if is_shared and len(axis.values) > 1:
             listed = f"{axis.key}=[{','.join(map(spell, axis.values))}]"
-            is_list = axis.key in ("rounds", "log.metrics")
+            is_list = axis.key in ("rounds", "log.metrics", "tune_across")
             hint = f"; for a list, write '{listed}'" if is_list else ""
             raise UsageError(f"{axis.key} holds for the whole command, and cannot be swept{hint}")
 

@@ -15,7 +15,7 @@ from replay_study.messages.wording import glimpse
 _LIST_DEPTHS = {
     "agent.conv": 2,
     **dict.fromkeys(["agent.hidden", "agent.support", "env.wrappers", "env.bounds"], 1),
-    **dict.fromkeys(["log.metrics", "rounds"], 1),
+    **dict.fromkeys(["log.metrics", "rounds", "tune_across"], 1),
 }
 """These keys take lists, so only a deeper list sweeps them."""
 _WORD = re.compile(r"(?!(null|none|true|false|yes|no|on|off|inf|nan)$)[a-z_][\w.:/-]*", re.I | re.A)
@@ -32,21 +32,22 @@ def as_overrides(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]
         elif isinstance(value, list | range) and _depth(value) > _LIST_DEPTHS.get(key, 0):
             if not value:
                 raise UsageError(f"{key}: the sweep is empty")
-            yield f"{key}={','.join(_written(key, each) for each in value)}"
+            yield f"{key}={','.join(written(key, each) for each in value)}"
         else:
-            yield f"{key}={_written(key, value)}"
+            yield f"{key}={written(key, value)}"
 
 
 def _depth(value: Any) -> int:
     return 1 + max(map(_depth, value), default=0) if isinstance(value, list | tuple | range) else 0
 
 
-def _written(key: str, value: Any) -> str:
+def written(key: str, value: Any) -> str:
+    """One value, in the grammar of overrides."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, list | tuple | range):
-        return f"[{','.join(_written(key, each) for each in value)}]"
+        return f"[{','.join(written(key, each) for each in value)}]"
     if isinstance(value, Mapping):
-        return f"{{{','.join(f'{name}:{_written(key, v)}' for name, v in value.items())}}}"
+        return f"{{{','.join(f'{name}:{written(key, v)}' for name, v in value.items())}}}"
     if value is None or isinstance(value, int | float):
         return "null" if value is None else repr(value)
     text = fspath(value) if isinstance(value, str | PathLike) else _reference(key, value)

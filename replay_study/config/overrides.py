@@ -41,7 +41,12 @@ class Axis(NamedTuple):
     text: str = ""
     """The whole override, as Hydra must be given it."""
     is_searched: bool = False
-    """An interval, in which a sweeper picks. Its `values` are the two ends."""
+    """An interval, in which a search picks. Its `values` are the two ends."""
+    tags: frozenset[str] = frozenset()
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.is_searched or "tune" in self.tags
 
     @property
     def settings(self) -> set[str]:
@@ -57,7 +62,9 @@ def parse_overrides(texts: Sequence[str], loader: Loader) -> list[Axis]:
     axes = {}
     for text in texts:
         is_name = text.partition("=")[0].lstrip("+") in (*NAME_KEYS, *LABEL_KEYS)
-        axis = _axis(_parse(text, is_name, loader), loader)
+        override = _parse(text, is_name, loader)
+        tags = getattr(parsed_value(override), "tags", ())
+        axis = _axis(override, loader)._replace(tags=frozenset(tags))
         if axis.key in axes:
             raise UsageError(f"{axis.key} is given twice; to sweep it, write {axis.key}=a,b")
         axes[axis.key] = axis

@@ -31,6 +31,8 @@ class Part(NamedTuple):
     """Each label, such as `arm huber`, with what it sets."""
     place: str | None = None
     """The line of the table that it comes from."""
+    tuned: tuple[Axis, ...] = ()
+    """Where it is one point of a search, the axes that were narrowed to it."""
 
 
 def parts(composer: Composer, composed: Tree, command: list[Axis]) -> Iterator[Part]:
@@ -74,7 +76,9 @@ def _table(
 
 
 def _definition(axes: list[Axis]) -> str:
-    return " ".join(sorted(f"{axis.key}={spell(list(axis.values))}" for axis in axes))
+    return " ".join(
+        sorted(f"{axis.key}={spell(list(axis.values))}{sorted(axis.tags) or ''}" for axis in axes)
+    )
 
 
 def preset_sweeps(composer: Composer, composed: Tree) -> list[list[Axis]]:

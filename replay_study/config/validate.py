@@ -45,7 +45,7 @@ def read_setting(key: str, value: Any) -> Any:
     """A value as a run would store it under this key, such as 0.25 for `tau=1/4`."""
     if (field := FIELDS.get(key)) is None:
         return value
-    annotation: Any = Annotated[field.annotation, field]
+    annotation: Any = Annotated[field.annotation, key, *field.metadata]
     kind = TypeAdapter(annotation)
     try:
         return kind.dump_python(kind.validate_python(value), mode="json")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from replay_study.config.command import CommandConfig
 from replay_study.config.compose import Composer
@@ -12,6 +12,7 @@ from replay_study.config.conditions import Usage
 from replay_study.config.grid import MAX_CONFIGS, Block, base_block, blocks
 from replay_study.config.keys import Tree, get, spell
 from replay_study.config.overrides import MAX_RUNS, Axis
+from replay_study.config.points import space_of
 from replay_study.config.schema import Section
 from replay_study.config.validate import validate_command, validate_run
 from replay_study.messages.errors import UsageError, naming
@@ -19,6 +20,7 @@ from replay_study.planning.cost import Cost, estimate
 from replay_study.planning.machine import memory_limit
 from replay_study.planning.naming import study_path
 from replay_study.planning.preflight import Preflight
+from replay_study.planning.search import Contest, plan_search
 from replay_study.training.records import Cell, Planned, outputs_text
 from replay_study.usercode.inputs import Inputs, digest
 
@@ -36,6 +38,8 @@ class Entry(NamedTuple):
     """Why a user's module is not on the fused learner."""
     read: Inputs = {}  # noqa: RUF012
     """By its trial."""
+    search: dict[str, Any] | None = None
+    """Its part in a search, as the store records it."""
 
 
 @dataclass
@@ -50,6 +54,8 @@ class Plan:
     """This process may hold other code than was hashed, so it must not train."""
     definitions: Inputs
     """A hash of the overrides behind each label, such as `arm huber`."""
+    contests: list[list[Contest]]
+    """Of a search, in groups that share a winner. Its entries then have the winners' seeds."""
 
     @property
     def runs(self) -> int:
@@ -59,7 +65,9 @@ class Plan:
         """As the store records it."""
         outputs = outputs_text(self.command.log, self.metric_sources)
         return [
-            Planned(e.cell, e.seeds, e.arm, e.environment, self.definitions, e.read, outputs)
+            Planned(
+                e.cell, e.seeds, e.arm, e.environment, self.definitions, e.read, outputs, e.search
+            )
             for e in self.entries
         ]
 
@@ -78,6 +86,7 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
     preflight = Preflight(command.log, is_local)
     most_memory = min(MAX_RUN_MEMORY, int(memory_limit())) if is_local else MAX_RUN_MEMORY
     entries: dict[str, Entry] = {}
+    tuned, ids = {axis.key for block in grid for axis in block.part.tuned}, []
     for block, block_seeds in zip(grid, seeds, strict=True):
         for tree in block.trees():
             used = usage.clear_unused(tree, block.given)
@@ -95,16 +104,17 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
                 cell, block_seeds, cost, block.part.arm, block.part.environment, reason, found.read
             )
             entries[cell.id] = _joined(entries[cell.id], entry) if cell.id in entries else entry
+            ids.append(cell.id)
     if with_preset:  # Otherwise it is one job of a plugin's, and another may use the key.
-        usage.refuse_ignored()
+        usage.refuse_ignored(tuned)
     if command.rounds and len(entries) == 1:
         raise UsageError("rounds: one configuration has nothing to be compared with; use seeds=")
     path = study_path(command, composer, axes)
     base = base_tree(composer, axes)
     sources, needs_workers = preflight.metric_sources(), preflight.gatherer.needs_workers
-    return Plan(
-        command, path, base, list(entries.values()), sources, needs_workers, _definitions(grid)
-    )
+    contests = plan_search(command, grid, ids, max(own[-1] for own in seeds))
+    labels = _definitions(grid, command)
+    return Plan(command, path, base, [*entries.values()], sources, needs_workers, labels, contests)
 
 
 def base_tree(composer: Composer, axes: list[Axis]) -> Tree:
@@ -112,11 +122,14 @@ def base_tree(composer: Composer, axes: list[Axis]) -> Tree:
     return {key: value for key, value in tree.items() if key not in CommandConfig.model_fields}
 
 
-def _definitions(grid: list[Block]) -> Inputs:
+def _definitions(grid: list[Block], command: CommandConfig) -> Inputs:
     found = defaultdict(set)
-    for block in grid:
-        for label, overrides in block.part.definitions:
+    for part in (block.part for block in grid):
+        for label, overrides in part.definitions:
             found[label].add(overrides)
+        if part.tuned:
+            space = sorted((axis.key, repr(space_of(axis))) for axis in part.tuned)
+            found[f"search {part.arm} {part.environment}"].add(repr((space, command.tune_across)))
     return {label: digest(repr(sorted(texts))) for label, texts in found.items()}
 
 

@@ -4,6 +4,7 @@ Scores are (configurations, seeds), without gaps.
 """
 
 import numpy as np
+from scipy import special
 
 from replay_study.statistics.comparisons import paired_differences
 from replay_study.statistics.intervals import (
@@ -82,3 +83,27 @@ def efficient_frontier(costs: Array, means: Array) -> Array:
     order = np.lexsort((-means, costs))
     best_before = np.maximum.accumulate(np.concatenate([[-np.inf], means[order][:-1]]))
     return order[means[order] > best_before]
+
+
+def expected_pick(scores: Array, size: int) -> float:
+    """The score to expect of the best of so many random points, from scores of (points, seeds).
+
+    Each seed in turn picks, and the others score its pick, so luck in the picking adds nothing.
+    """
+    points, seeds = scores.shape
+    below = np.arange(points)
+    # The chance that a point is drawn, with all the others of the draw from below it.
+    log_ways = special.gammaln(below + 1) - special.gammaln(np.maximum(below - size + 2, 1))
+    chances = special.softmax(np.where(below >= size - 1, log_ways, -np.inf))
+    others = (scores.sum(axis=1, keepdims=True) - scores) / (seeds - 1)
+    ranked = np.take_along_axis(others, scores.argsort(axis=0, kind="stable"), axis=0)
+    return float(chances @ ranked.mean(axis=1))
+
+
+def explained_share(groups: list[Array]) -> float:
+    """Of the variance of all values, what their groups explain beyond chance (Kelley's ε²)."""
+    values = np.concatenate(groups)
+    if len(values) <= len(groups) or np.ptp(values) == 0:
+        return np.nan
+    within = sum(len(group) * group.var() for group in groups) / (len(values) - len(groups))
+    return max(float(1 - within / values.var(ddof=1)), 0.0)

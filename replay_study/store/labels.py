@@ -31,7 +31,7 @@ def telling_keys(configs: Collection[Tree]) -> list[str]:
 
     def is_implied(key: str) -> bool:
         if key == "replay.start":
-            return all(config[key] + 1 == config["replay.batch_size"] for config in configs)
+            return all((config[key] or 0) + 1 == config["replay.batch_size"] for config in configs)
         if key == "env.max_episode_steps":
             causes = ["env", "env.id"]
         elif key in CONDITIONS and len(set(swept[key]) - {None}) == 1:

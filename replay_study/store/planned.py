@@ -27,7 +27,7 @@ _SCHEMA = pa.schema(
         **dict.fromkeys(("config_id", "config", "source", *LABELS), pa.string()),
         "seeds": pa.list_(pa.int64()),
         "asked": pa.int64(),
-        **dict.fromkeys(("inputs", "definitions", "log"), pa.string()),
+        **dict.fromkeys(("inputs", "definitions", "log", "search"), pa.string()),
         "numerics": pa.int32(),
         "bounds": pa.list_(pa.float64()),
     }
@@ -118,9 +118,8 @@ def _joined(old: Row, new: Row, definitions: Inputs) -> Row:
     row, own = dict(new), dict(hashes(new["definitions"]))
     if agree(hashes(old["inputs"]), hashes(new["inputs"])):
         row["seeds"] = sorted({*old["seeds"], *new["seeds"]})
-    for label in (label for label in LABELS if old[label] and not new[label]):
-        name = f"{label} {old[label]}"
-        meant = {name: value} if (value := hashes(old["definitions"]).get(name)) else {}
+    for label in (label for label in (*LABELS, "search") if old[label] and not new[label]):
+        meant = {k: v for k, v in hashes(old["definitions"]).items() if k.startswith(f"{label} ")}
         if agree(meant, definitions):
             row[label] = old[label]
             own |= meant
@@ -143,9 +142,7 @@ def read_plan(study: Path) -> StoredPlan | None:
 
 def _upgraded(row: Row) -> Row:
     """Format 2 kept no order, but it emptied the seeds of code that had been edited since."""
-    if "asked" in row:
-        return row
-    return dict.fromkeys(_SCHEMA.names) | row | {"asked": 0 if row["seeds"] else -1, "numerics": 1}
+    return dict.fromkeys(_SCHEMA.names) | {"asked": 0 if row["seeds"] else -1, "numerics": 1} | row
 
 
 def plan_after(study: Path, planned: Iterable[Planned]) -> StoredPlan:
@@ -153,9 +150,9 @@ def plan_after(study: Path, planned: Iterable[Planned]) -> StoredPlan:
     planned, now = list(planned), cache(look_up)
     known = _inputs_on_record(study) if any(each.cell.code.may_read for each in planned) else {}
     rows: dict[str, Row] = {}
-    for cell, seeds, arm, environment, definitions, read, outputs in planned:
+    for cell, seeds, arm, environment, definitions, read, outputs, search in planned:
         found = {name: value for name in known.get(cell.id, ()) if (value := now(name))}
-        labels = f"arm {arm}", f"environment {environment}"
+        labels = f"arm {arm}", f"environment {environment}", f"search {arm} {environment}"
         meant = {name: definitions[name] for name in labels if name in definitions}
         rows[cell.id] = {
             "config_id": cell.id,
@@ -167,6 +164,7 @@ def plan_after(study: Path, planned: Iterable[Planned]) -> StoredPlan:
             "inputs": json.dumps(read | found | cell.inputs, sort_keys=True),
             "definitions": json.dumps(meant, sort_keys=True),
             "log": outputs,
+            "search": search and json.dumps(search),
             "numerics": numerics_version(cell.config),
             "bounds": cell.config.env.bounds and list(cell.config.env.bounds),
         }

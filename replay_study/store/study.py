@@ -31,7 +31,9 @@ from replay_study.store.ages import COLUMNS, Ages
 from replay_study.store.index import Index, logs_of, read_index
 from replay_study.store.manifest import MANIFEST, Manifest, read_manifest
 from replay_study.store.planned import NO_PLAN, PLAN, StoredPlan, read_plan
+from replay_study.store.searches import read_points
 from replay_study.store.shards import OUTCOME, read_shard, schema_with, split_lists
+from replay_study.training.records import SEARCH_SEED
 
 if TYPE_CHECKING:
     from torch import nn
@@ -57,7 +59,8 @@ class Study:
     """The runs in a study folder, or a selection of them.
 
     `runs` has a row per run. `configs` maps each `config_id` to its dotted keys, `base` is the
-    base configuration in the same form, and `commands` lists what made the study.
+    base configuration in the same form, and `commands` lists what made the study. `points` has
+    each configuration of a search, by its `planned_id`.
     """
 
     def __init__(
@@ -85,7 +88,14 @@ class Study:
         labels = labels.take(order[rows]).reset_index(drop=True)
         stored["repeatable"] = stored["repeatable"].astype("boolean")
         stored = stored.astype({"versions": "category", "inputs": "category"})
-        parts = [stored[["run_id", "seed"]], labels, settings, stored[[*OUTCOME, *_DETAILS]]]
+        self.points = read_points(plan)
+        stored["stage"] = self._stages(stored)
+        parts = [
+            stored[["run_id", "seed", "stage"]],
+            labels,
+            settings,
+            stored[[*OUTCOME, *_DETAILS]],
+        ]
         self.runs: pd.DataFrame = pd.concat(parts, axis="columns")
 
     def __repr__(self) -> str:
@@ -111,6 +121,7 @@ class Study:
         absent = self._ages.missing()
         runs = pd.DataFrame(absent, columns=["run_id", "seed", "planned_id"]).assign(age=0)
         runs["config_id"] = runs["planned_id"].map(self._current_ids)
+        runs["stage"] = self._stages(runs)
         runs["source"] = [self._plan.rows[cell]["source"] for _, _, cell in absent]
         texts = {cell: self._plan.rows[cell]["config"] for cell in set(runs["planned_id"])}
         configs = _flat_configs(texts, self._plan)
@@ -208,6 +219,13 @@ class Study:
         if selection.runs.empty:
             raise UsageError(f"{run_id}: the study has no such run")
         return selection
+
+    def _stages(self, runs: pd.DataFrame) -> pd.Categorical:
+        """A point that a longer search has overtaken is no winner, so its final runs have none."""
+        winners = [cell for cell, point in self.points.items() if point.command]
+        is_search, cells = runs["seed"] >= SEARCH_SEED, runs["planned_id"]
+        stages = [is_search & cells.isin(self.points), ~is_search & cells.isin(winners)]
+        return pd.Categorical.from_codes(np.select(stages, [0, 1], -1), ["search", "final"])
 
     def _labels(self, cells: list[str]) -> pd.DataFrame:
         rows = [self._plan.rows.get(cell, {}) for cell in cells]

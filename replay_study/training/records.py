@@ -12,6 +12,8 @@ from replay_study.training.numerics import EVALUATION_VERSION
 from replay_study.usercode.code import NO_CODE, Code
 from replay_study.usercode.inputs import Inputs, digest
 
+SEARCH_SEED = 1_000_000_000
+"""The first seed of a search. Its winners then run on lower ones, as any other runs do."""
 OUTPUTS = {
     "diagnostic_": ("diagnostics_every", "metrics"),
     "evaluation_": (
@@ -54,6 +56,8 @@ class Planned(NamedTuple):
     read: Inputs = {}  # noqa: RUF012
     """By its trial."""
     outputs: str = "{}"
+    search: dict[str, Any] | None = None
+    """The fields of its `Point`, if it is one."""
 
 
 class Run(NamedTuple):

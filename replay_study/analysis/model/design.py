@@ -10,12 +10,14 @@ import pandas as pd
 from replay_study.analysis.model.grid import Grid, Rows
 from replay_study.analysis.model.scales import ReturnScale, scale_of
 from replay_study.analysis.model.scores import ScoredGrid, run_scores
+from replay_study.analysis.model.search import Contest, contests_in
 from replay_study.analysis.names import ARM, Arm
 from replay_study.analysis.options import Options
 from replay_study.analysis.tasks import Task, split_tasks
 from replay_study.config.keys import freeze, spell
 from replay_study.messages.errors import UsageError
 from replay_study.statistics.intervals import Array
+from replay_study.statistics.racing import variance_of_pick
 from replay_study.store.study import Study
 
 EQUIVALENCE_SHARE = 0.05
@@ -31,8 +33,9 @@ class Design(ScoredGrid):
         scale: ReturnScale,
         arms: dict[str, Arm],
         options: Options,
+        contests: dict[str, Contest],
     ) -> None:
-        """`scores` is indexed by run, and `arms` by configuration."""
+        """`scores` is indexed by run, and `arms` and the search's `contests` by configuration."""
         self.study, self.is_current = task.study, task.is_current
         self.scale, runs = scale, self.study.runs
         self.threshold = scale.threshold if options.threshold is None else options.threshold
@@ -42,12 +45,17 @@ class Design(ScoredGrid):
         matrix = self.by_seed(scores.reindex(runs["run_id"]))
 
         configs = [{ARM: arms.get(cell), **self.study.configs[cell]} for cell in self.ids]
+        self.contests = [contests[cell] for cell in self.ids] if contests else []
+        for config, contest in zip(configs, self.contests, strict=False):
+            config |= dict.fromkeys(contest.moved)  # What was tuned is no part of the comparison.
         chosen = {key: freeze(value) for key, value in options.baseline.items()}
         wishes = [chosen, {ARM: configs[0][ARM]}, self.study.base]
         grid = Grid(configs, np.flatnonzero(~np.isnan(matrix).all(axis=1)), wishes)
         margin = EQUIVALENCE_SHARE * scale.span if options.margin is None else options.margin
         rounds = sorted({seeds for command in self.study.commands for seeds in command.rounds})
         super().__init__(task.name, grid, matrix, margin, scale.possible, options, rounds)
+        if self.contests:
+            self.tuning_variances = np.array([variance_of_pick(own.raced) for own in self.contests])
 
     @property
     def unit(self) -> str:
@@ -97,10 +105,17 @@ def split_designs(study: Study, options: Options) -> list[Design]:
     arms, found = _arms(study, options), []
     for task in split_tasks(study):
         scale = scale_of(task.study, scores.reindex(task.study.runs["run_id"]))
+        contests = contests_in(task.study) if task.study.runs["stage"].notna().any() else {}
+        if task.study.runs["stage"].notna().any():
+            task = task._replace(study=task.study.select({"stage": "final"}))
         chosen = _narrowed(task, options.where)
         chosen = chosen.select({"config_id": list(arms)}) if options.lines else chosen
         if len(chosen.runs):
-            found.append(Design(task._replace(study=chosen), scores, scale, arms, options))
+            found.append(
+                Design(task._replace(study=chosen), scores, scale, arms, options, contests)
+            )
+    if not (found or options.where):
+        raise UsageError(f"{study.path} has no winner's run yet; repeat its command to finish it")
     if not any(design.grid.rows for design in found):
         raise _no_such_run("where", options.where, study)
     _refuse_absent_baseline(found, options.baseline)

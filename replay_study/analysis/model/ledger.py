@@ -12,7 +12,7 @@ from replay_study.analysis.model.contrasts import Contrast, Question
 from replay_study.analysis.model.scores import ScoredGrid
 from replay_study.statistics.comparisons import is_verdict_fragile, verdicts
 from replay_study.statistics.families import error_rates
-from replay_study.statistics.intervals import Array, mean_interval, moments
+from replay_study.statistics.intervals import Array, Interval, mean_interval, moments, t_quantile
 
 Entry = tuple[ScoredGrid, Contrast]
 
@@ -104,6 +104,11 @@ def _by_seed(entries: list[Entry]) -> Array:
 def _estimates(entries: list[Entry], values: Array, rates: Array) -> dict[Entry, Estimate]:
     widest = np.array([scored.widest_difference for scored, _ in entries])
     interval, seeds = mean_interval(values, 1 - rates), moments(values).n
+    luck = np.array([np.square(c.weights) @ g.tuning_variances[list(c.rows)] for g, c in entries])
+    if luck.any():  # Another search would have had other winners, however many seeds these run.
+        mean, _, high = interval
+        half = np.hypot(high - mean, t_quantile(1 - rates, seeds) * np.sqrt(luck))
+        interval = Interval(mean, mean - half, mean + half)
     verdict = verdicts(interval, np.array([scored.margin for scored, _ in entries]), seeds)
     fragile = is_verdict_fragile(values, interval)
     columns = (*interval.within(-widest, widest), verdict, seeds, fragile, 1 - rates)

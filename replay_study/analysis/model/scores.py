@@ -80,6 +80,8 @@ class ScoredGrid:
         self.measure = MEASURES[options.score].name
         self.confidence = over_rounds(len(rounds))
         self.counts = moments(scores).n
+        self.tuning_variances = np.zeros(len(scores))
+        """Of each row's true score, over the winners that its search might have had."""
 
     @cached_property
     def slices(self) -> list[Slice]:

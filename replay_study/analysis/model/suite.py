@@ -31,6 +31,13 @@ class Suite(ScoredGrid):
         name = listing([design.name for design in designs])
         super().__init__(name, grid, scores, margin, (lowest, highest), first.options, first.rounds)
         self.measure = f"normalised {self.measure}"
+        self.tuning_variances = np.sum(
+            [
+                design.tuning_variances[own] * (TOP / design.scale.span / len(designs)) ** 2
+                for design, own in zip(designs, rows, strict=True)
+            ],
+            axis=0,
+        )
 
     def stacked(self, returns: list[Array], seeds: int | None = None) -> Array:
         """Each environment's (..., seeds), normalised, on as many seeds as all of them have."""

@@ -34,6 +34,11 @@ def introduction(findings: Findings) -> str:
         "τ is the number of updates from replayed experience that the agent makes per step.",
         f"A run's score is {MEASURES[designs[0].options.score].meaning}, and higher is better.",
     ]
+    if tuned := dict.fromkeys(key for d in designs for own in d.contests for key in own.keys):
+        names = listing(list(map(the_key, tuned)))
+        sentences.insert(
+            1, f"Each is compared after tuning {names}, on seeds that had no say in it."
+        )
     if ARM in levels:
         sentences.insert(1, "An arm is one of the methods that it compares.")
     if findings.suite:

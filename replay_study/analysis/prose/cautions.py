@@ -6,7 +6,8 @@ import pandas as pd
 
 from replay_study.analysis.content import ENVIRONMENT, Caution, Table
 from replay_study.analysis.model.design import Design
-from replay_study.analysis.names import setting_name
+from replay_study.analysis.names import setting_name, the_key
+from replay_study.analysis.tasks import split_tasks
 from replay_study.messages.wording import count, listing, number
 from replay_study.statistics.intervals import FEW_RUNS, is_fragile, unseen_share
 from replay_study.store.labels import telling_keys
@@ -17,7 +18,8 @@ NOTABLE_SHARE = 0.1
 
 def cautions(study: Study, designs: list[Design]) -> list[Caution]:
     """About the runs themselves. A complete, healthy study has none."""
-    return [*_missing(study), *_mishaps(designs), *_floors(designs), *map(Caution, _tasks(designs))]
+    about_runs = [*_missing(study), *_mishaps(designs), *_floors(designs)]
+    return [*about_runs, *_searches(study, designs), *map(Caution, _tasks(designs))]
 
 
 def missing_table(study: Study) -> Table | None:
@@ -68,6 +70,24 @@ def _floors(designs: list[Design]) -> Iterator[Caution]:
                 "Settings that stay there cannot be told apart."
             )
             yield Caution(text, "summary", "at_floor>0")
+
+
+def _searches(study: Study, designs: list[Design]) -> Iterator[Caution]:
+    contests = [contest for design in designs if design.is_current for contest in design.contests]
+    if keys := dict.fromkeys(key for contest in contests for key in contest.edges()):
+        winners = count(sum(any(contest.edges()) for contest in contests), "winner")
+        names = listing(list(map(the_key, keys)))
+        text = (
+            f"For {winners}, {names} is at an end of its range, so a better value may lie beyond."
+        )
+        yield Caution(text, "winners")
+    for task in split_tasks(study) if contests else ():
+        stages = task.study.runs["stage"]
+        if task.is_current and stages.notna().any() and (others := int(stages.isna().sum())):
+            yield Caution(
+                f"On {task.name}, no finding uses {count(others, 'run')} that belong neither to "
+                "the search nor to its winners."
+            )
 
 
 def _which(designs: list[Design], mishap: str) -> str:
