@@ -4,10 +4,8 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from replay_study.config.keys import sort_key, spell
+from replay_study.store.labels import defines_task
 from replay_study.store.study import Study
-
-_NO_PART_OF_A_TASK = "env.wrappers", "env.bounds"
-"""A score is the environment's own reward, whatever a wrapper pays."""
 
 
 class Task(NamedTuple):
@@ -21,18 +19,17 @@ def split_tasks(study: Study) -> list[Task]:
     """By environment, its settings and its budget, and by the age of the runs' inputs."""
     cells = study.runs.drop_duplicates("config_id").set_index("config_id")
     labels, ages = cells["environment"].astype(object).fillna("").to_dict(), cells["age"].to_dict()
-    keys = [key for key in study.runs if key.startswith("env.") or key in ("steps", "episodes")]
-    keys = [key for key in keys if key not in _NO_PART_OF_A_TASK]
+    keys = list(filter(defines_task, study.runs))
     tasks: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     for cell, config in study.configs.items():
         name = labels[cell] or config["env.id"] or config["env"]
-        tasks[name, config["env"], *(config[key] for key in keys), ages[cell]].append(cell)
+        tasks[name, *(config[key] for key in keys), ages[cell]].append(cell)
 
     def name_of(task: tuple[Any, ...]) -> str:
         namesakes, age = [other for other in tasks if other[0] == task[0]], task[-1]
         words = [
             f"{key.rpartition('.')[2]} = {spell(task[i])}"
-            for i, key in enumerate(["env", *keys], 1)
+            for i, key in enumerate(keys, 1)
             if task[i] is not None and len({other[i] for other in namesakes}) > 1
         ]
         if age:

@@ -10,6 +10,7 @@ from replay_study.messages.console import say
 from replay_study.messages.errors import UsageError
 from replay_study.messages.wording import count
 from replay_study.planning.plan import Plan
+from replay_study.store.labels import defines_task
 
 if TYPE_CHECKING:
     from replay_study.store.study import Study
@@ -26,11 +27,7 @@ def rounds_of(plan: Plan) -> Iterator[Plan]:
 def _refuse_incomparable(plan: Plan) -> None:
     def task(config: Tree) -> frozenset[tuple[str, Any]]:
         return frozenset(
-            (key, value)
-            for key, value in config.items()
-            if key.partition(".")[0] in ("env", "steps", "episodes")
-            and key not in ("env.wrappers", "env.bounds")
-            and value is not None
+            own for own in config.items() if defines_task(own[0]) and own[1] is not None
         )
 
     planned = {e.cell.id: flatten(e.cell.config.model_dump(mode="json")) for e in plan.entries}

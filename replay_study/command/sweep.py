@@ -46,6 +46,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
     command, grid, failed = plan.command, Grid(plan), 0
     check_installed(command.executor)
     refuse_beyond_ulimits(_ROOM_TO_READ)
+    parts = stages_of(plan) if plan.contests else rounds_of(plan)  # It may refuse the rounds.
     if command.dry_run:
         backlog = _find_backlog(whole_search(plan) if plan.contests else plan)
         print(describe(backlog, grid, _count_workers(backlog)))
@@ -55,7 +56,7 @@ def sweep(plan: Plan, arguments: list[str]) -> int:
     )
     with interruptible(), closing(Drawing(plan)) as drawing:
         with holding:
-            for part in stages_of(plan) if plan.contests else rounds_of(plan):
+            for part in parts:
                 backlog = _find_backlog(part)
                 workers = _count_workers(backlog)
                 _discard_spent_checkpoints(backlog, record_plan(plan.path, part.planned()))

@@ -107,8 +107,6 @@ def make_plan(composer: Composer, axes: list[Axis], with_preset: bool = True) ->
             ids.append(cell.id)
     if with_preset:  # Otherwise it is one job of a plugin's, and another may use the key.
         usage.refuse_ignored(tuned)
-    if command.rounds and len(entries) == 1:
-        raise UsageError("rounds: one configuration has nothing to be compared with; use seeds=")
     path = study_path(command, composer, axes)
     base = base_tree(composer, axes)
     sources, needs_workers = preflight.metric_sources(), preflight.gatherer.needs_workers

@@ -10,6 +10,12 @@ LABELS = ("arm", "environment")
 _MACHINERY = ("learner", "device")
 
 
+def defines_task(key: str) -> bool:
+    """Whether runs that differ in a key cannot be ranked. No wrapper changes what a score is."""
+    is_about_task = key.partition(".")[0] in ("env", "steps", "episodes")
+    return is_about_task and key not in ("env.wrappers", "env.bounds")
+
+
 def telling_columns(cells: Collection[Tree]) -> list[str]:
     """Of flat configs with their labels: the labels, and the keys that vary under one of them."""
     groups = defaultdict(list)
