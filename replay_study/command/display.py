@@ -57,8 +57,14 @@ def describe(backlog: Backlog, grid: Grid, workers: int) -> str:
         lines.append(f"  {key}: {', '.join(map(spell, values[:_MOST_VALUES]))}{more}")
     if plan.command.dry_run and (rounds := plan.command.rounds):
         lines.append(f"That is the most: the first round has {rounds[0]} seeds of each.")
-    reasons = dict.fromkeys(filter(None, (entry.torch_reason for entry in plan.entries)))
-    lines += [f"The slower torch learner is needed: {reason}." for reason in reasons]
+    slow = {
+        "torch": "The slower torch learner is needed",
+        "fused": "The optimizer's step runs in Python",
+    }
+    reasons = (
+        f"{slow[e.cell.config.learner]}: {e.torch_reason}." for e in plan.entries if e.torch_reason
+    )
+    lines += dict.fromkeys(reasons)
     late = Counter(
         text for e in plan.entries for text in never_due(e.cell.config, plan.command.log)
     )

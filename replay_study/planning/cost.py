@@ -58,11 +58,7 @@ def estimate(config: RunConfig, log: LogConfig, found: Sizes) -> Cost:
     step = _SECONDS_PER_STEP["python" if config.env.uses_gymnasium else "compiled"] + call / 2
 
     per_slot = 2 * found.network.stored_bytes + 4 * outputs + 52
-    per_row = (
-        found.observation_bytes
-        + 16 * outputs
-        + 8 * found.network.units * (config.learner == "torch")
-    )
+    per_row = found.observation_bytes + 16 * outputs + 8 * found.network.units * config.uses_torch
     episodes = config.episodes or 10 * steps / cap
     evaluations = steps / (log.evaluate_every or math.inf)
     readings = steps / (log.diagnostics_every or math.inf) + evaluations
