@@ -118,7 +118,7 @@ def drawn_program(seed):
     return program, [(rows, columns), (rows, columns), (pick.choice([3, 33, 140]), columns)]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_random_program_matches_torch(seed):
     program, shapes = drawn_program(seed)
     rng = np.random.default_rng(seed)

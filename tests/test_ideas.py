@@ -7,6 +7,7 @@ from rig import assert_learners_agree
 from scipy import stats
 from support import config_of, plan_of, resumed, trained, training_of
 
+import replay_study
 from examples.muon import orthogonal
 from replay_study import UsageError
 from replay_study.networks.watching import watch_hidden_layers
@@ -28,6 +29,7 @@ OWN = "agent.loss=examples.recent_losses:"
         f"{OWN}annealed_steps replay.sequence_length=3 agent.activation=leaky_relu",
         "agent=hl_gauss agent.atoms=19 agent.blocks=1 agent.double=true",
         "agent=munchausen agent.hidden=[130,140] agent.blocks=1 replay.batch_size=70",
+        "agent=qr_dqn agent.atoms=17 agent.activation=elu agent.n_step=2",
         "optimizer=torch optimizer.id=examples.muon:Muon optimizer.weight_decay=1",
         "optimizer=torch optimizer.id=NAdam optimizer.max_grad_norm=0.1",
         "optimizer=torch optimizer.id=ideas:CountingMomentum",
@@ -40,6 +42,13 @@ def test_an_idea_is_compiled_and_trains_as_it_does_on_torch(overrides):
     fused, _ = assert_learners_agree(config, (2,), 3)
     if "optimizer.id" in overrides:  # RAdam branches on its step.
         assert fused.learner.optimizer.is_compiled == ("RAdam" not in overrides)
+
+
+def test_the_plan_says_if_an_optimizers_step_stays_in_python(capsys):
+    replay_study.run("optimizer=torch optimizer.id=RAdam dry_run=true")
+    printed = capsys.readouterr().out
+    assert "on the fused learner" in printed
+    assert "optimizer's step runs in Python: optimizer.id=RAdam turns a tensor into" in printed
 
 
 @pytest.mark.parametrize(

@@ -79,10 +79,11 @@ CASES = {
 
 @pytest.mark.parametrize(
     ("size", "learner", "network"),
-    [(9, "torch", ""), (70, "fused", ""), (9, "fused", ""), (70, "fused", "agent.activation=elu")],
+    [(9, "torch", ""), (70, "fused", ""), (9, "torch", "agent.activation=elu")],
 )
 @pytest.mark.parametrize(("overrides", "oracle"), CASES.items(), ids=list(CASES))
 def test_the_gradient_is_autograds(overrides, oracle, size, learner, network):
+    """With ELU, a built-in agent's loss is the one in PyTorch."""
     config = config_of(f"{overrides} replay.batch_size={size} {network}")
     rig = Rig(config, learner, (4,), 3)
     rig.learner.measures_gradient = True

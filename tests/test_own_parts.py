@@ -64,6 +64,7 @@ def test_a_metric_never_changes_the_run(network):
         ("agent.loss=ideas:already_averaged", r"ideas.py.*returns shape \(\), .* each of 32 rows"),
         ("agent.loss=ideas:detached", "ideas.py.*does not depend on batch.q"),
         ("agent.loss=ideas:misspelt", "ideas.py.*rewards"),
+        ("agent.loss=ideas:own_target replay.sequence_length=2", "never reads batch.sequence"),
         ("agent.loss=ideas:n_steps", "needs replay.sequence_length"),
         ("agent.loss=examples.losses:conservative", "weight"),
         ("agent.loss=ideas:reads_everything +agent.loss_kwargs.shar=1", "shar"),

@@ -11,7 +11,14 @@ from support import ENVIRONMENT, IS_ARM, needs_fused_multiply_add
 pytestmark = needs_fused_multiply_add
 
 BUILDS = {
-    "AVX2": ({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}, ""),
+    "AVX2": (
+        {
+            "NUMBA_CPU_NAME": "haswell",
+            "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+            "ATEN_CPU_CAPABILITY": "avx2",
+        },
+        "",
+    ),
     "AVX-512's tiles": (
         {"NUMBA_CACHE_DIR": "cache"},
         "from replay_study.jit import blocking; blocking.cpu_features = lambda: {'avx512f'}",
@@ -33,5 +40,5 @@ def test_ids_and_bits_are_those_of_the_release(overrides):
 def test_other_cpus_give_the_same_bits(build):
     settings, preamble = BUILDS[build]
     script = f"{preamble}\nimport runpy; runpy.run_module('pinned', run_name='__main__')"
-    command = [sys.executable, "-c", script, "3"]
+    command = [sys.executable, "-c", script, "5"]
     assert subprocess.check_output(command, env=ENVIRONMENT | settings, text=True) == ""

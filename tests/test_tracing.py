@@ -31,18 +31,21 @@ def with_network(network, overrides="optimizer=sgd", **kwargs):
     return replace(config, "agent.kwargs", kwargs)
 
 
-def drawn(seed, quirk=None, overrides="optimizer=sgd"):
-    config = with_network("modules:Drawn", overrides, seed=seed, quirk=quirk)
-    return replace(config, "agent.acting_mode", "evaluation" if quirk == "by mode" else None)
+def drawn(seed, *quirks, overrides="optimizer=sgd"):
+    config = with_network("modules:Drawn", overrides, seed=seed, quirks=quirks)
+    return replace(config, "agent.acting_mode", "evaluation" if "by mode" in quirks else None)
 
 
-@pytest.mark.parametrize(("seed", "quirk"), list(enumerate(modules.COMPILED)))
-def test_a_random_module_with_a_quirk_trains_as_it_does_on_torch(seed, quirk):
-    """The sketch has compared a module that draws noise with torch on the same draws."""
-    config = drawn(seed, quirk, f"optimizer=sgd replay.batch_size={(7, 32, 37)[seed % 3]}")
+@pytest.mark.parametrize("seed", range(7))
+def test_a_random_module_with_quirks_trains_as_it_does_on_torch(seed):
+    overrides = f"optimizer=sgd replay.batch_size={(7, 32, 37)[seed % 3]}"
+    config = drawn(seed, *modules.EXACT[seed::7], overrides=overrides)
     assert sketch(config, env_of(SHAPE))[:2] == ("fused", None)
-    if quirk not in ("dropout", "noise"):
-        assert_learners_agree(config, SHAPE, ACTIONS)
+    assert_learners_agree(config, SHAPE, ACTIONS)
+
+
+def test_a_noisy_module_is_compared_with_torch_on_the_same_draws():
+    assert sketch(drawn(0, *modules.NOISY), env_of(SHAPE))[:2] == ("fused", None)
 
 
 @pytest.mark.parametrize(("quirk", "reason"), modules.REASONS.items())
@@ -56,7 +59,7 @@ def test_what_a_graph_would_get_wrong_is_refused_with_the_reason(quirk, reason):
     [("batch norm", "does not treat each row alone"), ("by batch size", "changes with the size")],
 )
 def test_a_growing_batch_needs_rows_that_stand_alone(quirk, reason):
-    config = drawn(1, quirk, "replay.batch_size=8 replay.batch_growth=4")
+    config = drawn(1, quirk, overrides="replay.batch_size=8 replay.batch_growth=4")
     assert reason in sketch(config, env_of(SHAPE)).reason
 
 

@@ -10,6 +10,10 @@ STEP = 0.4
 """One vector instruction."""
 FOLD = 2.0
 """Adding up one vector's lanes, when 16 are done together."""
+MULTIPLY_ADD, SPARSE_MULTIPLY_ADD = 0.5, 0.3
+"""One vector's, in a product that takes every step, and in one that skips zeros."""
+DOT_DISCOUNT = 0.6
+"""A dot product's loads, multiplication and addition overlap."""
 _SQUARE = 40.0
 """Transposing 16 x 16 floats."""
 

@@ -48,6 +48,14 @@ class Memory:
             self.copy(key[1], self._copies[key], array)
         return self._copies[key]
 
+    def cost_of_term(self, term: Term, shape: Shape, axis: int) -> float:
+        """Of a loop over it with vectors along this axis, and of the copies that it needs."""
+        copies = sum(self.cost_along(array, shape, axis) for array in term.arrays())
+        return copies + costs.vectors(shape, axis) * (costs.steps(term) + 1) * costs.STEP
+
+    def term_along(self, term: Term, shape: Shape, axis: int | None) -> Term:
+        return term if axis is None else term.with_arrays(lambda it: self.along(it, shape, axis))
+
     def copy(self, shape: Shape, out: Array, source: Array) -> None:
         shape, (out, source) = _coalesced(shape, [out, source])
         first, last = costs.unit_axis(source), costs.unit_axis(out)

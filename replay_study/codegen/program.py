@@ -1,6 +1,7 @@
 """A compiled graph, and the table of addresses by which compiled code runs it on some arrays."""
 
 import ctypes
+import pickle
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -48,12 +49,12 @@ class Program:
             name for kernel in kernels for it in kernel if isinstance(it, Slots) for name in it[:2]
         ]
         self.names = sorted({"scratch", *(block for block in blocks if isinstance(block, str))})
-        self.function = NativeFunction(self.module())
+        self.function = NativeFunction(pickle.dumps((kernels, offsets)), self._module)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (self.kernels, self.constants, self.offsets, self.scratch)
 
-    def module(self) -> Any:
+    def _module(self) -> Any:
         """Each kernel is a function, which keeps LLVM's work in proportion to their number."""
         module = ir.Module()
         kind = ir.FunctionType(ir.VoidType(), [FLOAT.as_pointer().as_pointer()])

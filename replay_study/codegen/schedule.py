@@ -20,18 +20,23 @@ from replay_study.codegen.kernels import (
     dense,
     load,
 )
+from replay_study.codegen.layouts import innermost_parts, is_tiled, origin, split
 from replay_study.codegen.memory import Memory
 from replay_study.graph.lowering import lower
 from replay_study.graph.node import Node, Shape, in_order
 from replay_study.graph.operations import REDUCTIONS
-from replay_study.graph.shapes import dense_strides, replaced
+from replay_study.graph.shapes import replaced
 from replay_study.jit.lanes import LANES, pad
 
 _LONGEST_EPILOGUE = 8
 """Steps that may follow a product inside its tiles, each of which repeats them."""
 _WIDE = 128
 """The columns at which it pays to skip the zeros of a product's left side."""
+_DEEPEST_MARKED = 2**16
+"""The marks of those zeros lie on the stack."""
 _PRODUCT, _ZERO = Term("product"), Term("number")
+_MakeArray = Callable[[int | None], Array]
+"""Takes the axis along which it is contiguous."""
 
 
 class Output(NamedTuple):
@@ -51,7 +56,9 @@ class Schedule(Memory):
         outputs = [it._replace(node=node) for it, node in zip(outputs, nodes, strict=True)]
         order, self._fused = in_order(nodes), fused_nodes(nodes)
         read = {inputs[node.detail].block for node in order if node.op in ("input", "parameter")}
-        self._wishes = dict(map(_origin, (it for it in outputs if it.to.block not in read)))
+        direct = (it for it in outputs if not it.adds and it.to.block not in read)
+        self._wishes = dict(origin(it.node, it.to) for it in direct if isinstance(it.to, Array))
+        """Where some nodes will end up."""
         for node in order:
             if node not in self._fused:
                 self._arrays[node] = self._compute(node)
@@ -98,7 +105,8 @@ class Schedule(Memory):
                 return self._indexed(node)
             case op if op in REDUCTIONS:
                 (source,) = node.sources
-                return self._reduced(node, op, source.shape, node.shape, self._term(source))
+                term, make = self._term(source), partial(self._out, node)
+                return self._reduced(op, term, source.shape, node.shape, make)
         return self._mapped(node)
 
     def _term(self, node: Node, is_root: bool = False, products: list[Node] | None = None) -> Term:
@@ -120,21 +128,14 @@ class Schedule(Memory):
 
         return build(node)
 
-    def _out(self, node: Node, shape: Shape, axis: int | None) -> Array:
+    def _out(self, node: Node, axis: int | None) -> Array:
         """Its final place, if it has one that is contiguous along this axis."""
         wish = self._wishes.get(node)
-        return wish if wish and costs.unit_axis(wish) == axis else self.new(shape, axis)
+        return wish if wish and costs.unit_axis(wish) == axis else self.new(node.shape, axis)
 
     def _cost_of_leaving(self, node: Node, axis: int) -> float:
         wanted = costs.unit_axis(wish) if (wish := self._wishes.get(node)) else None
         return 0.0 if wanted in (None, axis) else costs.transposing(node.shape, axis, wanted or 0)
-
-    def _cost_of_term(self, term: Term, shape: Shape, axis: int) -> float:
-        copies = sum(self.cost_along(array, shape, axis) for array in term.arrays())
-        return copies + costs.vectors(shape, axis) * (costs.steps(term) + 1) * costs.STEP
-
-    def _term_along(self, term: Term, shape: Shape, axis: int | None) -> Term:
-        return term if axis is None else term.with_arrays(lambda it: self.along(it, shape, axis))
 
     def _fetched(self, node: Node, source: Array | Slots) -> Array:
         if isinstance(source, Array):
@@ -150,122 +151,105 @@ class Schedule(Memory):
         if products:
             self._arrays[products[0]] = self._compute(products[0])
             term = self._term(node, True)
-        axis = _cheapest(
-            shape, lambda it: self._cost_of_term(term, shape, it) + self._cost_of_leaving(node, it)
-        )
-        term, out = self._term_along(term, shape, axis), self._out(node, shape, axis)
+
+        def cost(axis: int) -> float:
+            return self.cost_of_term(term, shape, axis) + self._cost_of_leaving(node, axis)
+
+        axis = _cheapest(shape, cost)
+        term, out = self.term_along(term, shape, axis), self._out(node, axis)
         self.map(shape, out, term)
         return out
 
-    def _reduced(self, node: Node | None, op: str, shape: Shape, kept: Shape, term: Term) -> Array:
+    def _reduced(self, op: str, term: Term, shape: Shape, kept: Shape, make: _MakeArray) -> Array:
         def cost(axis: int) -> float:
             folds = math.prod(kept) * costs.FOLD if kept[axis] == 1 else 0.0
-            return self._cost_of_term(term, shape, axis) + folds
+            return self.cost_of_term(term, shape, axis) + folds
 
-        lanes = axis = _cheapest(shape, cost) or 0
-        term, innermost = self._term_along(term, shape, lanes), None
-        innermost = axis if kept[axis] > 1 else _cheapest(kept, partial(costs.vectors, kept))
-        out = self._out(node, kept, innermost) if node else self.new(kept, innermost)
-        self.kernels.append(Reduce(op, shape, out, term, lanes))
+        axis = _cheapest(shape, cost) or 0
+        term = self.term_along(term, shape, axis)
+        out = make(axis if kept[axis] > 1 else _cheapest(kept, partial(costs.vectors, kept)))
+        self.kernels.append(Reduce(op, shape, out, term, axis))
         return out
 
     def _product(self, node: Node, product: Node, term: Term) -> Array:
         """Vectors lie along its columns, or its rows, or the depth that it sums over."""
         shape, depth = product.shape, product.sources[0].shape[-1]
-        rows, columns = len(shape) - 2, len(shape) - 1
-        left, right = (self._arrays[source] for source in product.sources)
-        shapes = [source.shape for source in product.sources]
-        skips = {
-            axis: shape[axis] >= _WIDE
-            and _has_zeros(product.sources[side], self._inputs)
-            and 1 in own.strides[-2:]
-            for axis, side, own in ((columns, 0, left), (rows, 1, right))
-        }
+        rows, columns = product.rank - 2, product.rank - 1
+        factors = {columns: product.sources, rows: product.sources[::-1]}
 
-        def tiled(axis: int) -> float:
-            operand = self.cost_along(
-                *((right, shapes[1]) if axis == columns else (left, shapes[0])), axis, False
-            )
-            sums = costs.vectors(shape, axis) * depth * (0.3 if skips[axis] else 0.5)
-            finish = self._cost_of_term(term, shape, axis) + self._cost_of_leaving(node, axis)
-            return operand + sums + finish
+        def cost(axis: int) -> float:
+            scalars, vectors = factors[axis]
+            is_sparse = self._skips_zeros(scalars, shape[axis], depth)
+            each = costs.SPARSE_MULTIPLY_ADD if is_sparse else costs.MULTIPLY_ADD
+            copy = self.cost_along(self._arrays[vectors], vectors.shape, axis, False)
+            finish = self.cost_of_term(term, shape, axis) + self._cost_of_leaving(node, axis)
+            return copy + costs.vectors(shape, axis) * depth * each + finish
 
-        terms = (*shape, depth)
-        factors = (
-            left._replace(strides=(*left.strides[:-1], 0, left.strides[-1])),
-            right._replace(strides=(*right.strides[:-2], 0, *right.strides[:-3:-1])),
-        )
-        dots = Term("mul", tuple(map(load, factors)))
-        axis = min((columns, rows), key=tiled)
-        if self._cost_of_term(dots, terms, columns + 1) * 0.6 + product.size * costs.FOLD < tiled(
-            axis
-        ):
-            sums = self._reduced(None, "sum", terms, (*shape, 1), dots)
+        axis, dots = min(factors, key=cost), _dots(*(self._arrays[it] for it in product.sources))
+        by_dots = self.cost_of_term(dots, (*shape, depth), product.rank) * costs.DOT_DISCOUNT
+        if by_dots + product.size * costs.FOLD < cost(axis):
+            kept = *shape, 1
+            sums = self._reduced("sum", dots, (*shape, depth), kept, partial(self.new, kept))
             self._arrays[product] = sums._replace(strides=sums.strides[:-1])
             return self._arrays[product] if node is product else self._mapped(node)
 
-        term = self._term_along(term, shape, axis)
-        out = result = self._out(node, shape, axis if shape[axis] > 1 else None)
-        if axis == columns:
-            right = self.along(right, shapes[1], columns, False)
-        else:  # The transposed product.
-            swap = [*range(rows), columns, rows]
-            left, right = (
-                right.permuted(swap),
-                self.along(left, shapes[0], rows, False).permuted(swap),
-            )
-            shape, out = tuple(shape[own] for own in swap), out.permuted(swap)
-            term = term.with_arrays(lambda array: array.permuted(swap))
-        self.kernels.append(Product(shape, depth, out, left, right, term, skips[axis]))
-        return result
+        scalars, vectors = factors[axis]
+        order = [*range(rows), rows + columns - axis, axis]  # Along rows, it is transposed.
+        term = self.term_along(term, shape, axis).with_arrays(lambda it: it.permuted(order))
+        out = self._out(node, axis if shape[axis] > 1 else None)
+        kernel = Product(
+            shape=tuple(shape[own] for own in order),
+            depth=depth,
+            out=out.permuted(order),
+            left=self._arrays[scalars].permuted(order),
+            right=self.along(self._arrays[vectors], vectors.shape, axis, False).permuted(order),
+            term=term,
+            skips_zeros=self._skips_zeros(scalars, shape[axis], depth),
+        )
+        self.kernels.append(kernel)
+        return out
+
+    def _skips_zeros(self, factor: Node, columns: int, depth: int) -> bool:
+        """It pays if half of a factor is zero, as after a ReLU, or on a screen of booleans."""
+        if columns < _WIDE or depth > _DEEPEST_MARKED or 1 not in self._arrays[factor].strides[-2:]:
+            return False
+        while factor.op in ("view", "merge"):
+            factor = factor.sources[0]
+        if factor.op == "input":
+            return getattr(self._inputs[factor.detail], "kind", None) == "bool"
+        return factor.op == "where" and any(source.number == 0 for source in factor.sources[1:])
 
     def _merged(self, node: Node) -> Array:
-        """A copy is needed only if the source is not laid out as the merged shape could be."""
-        (source,), strides = node.sources, dense_strides(node.shape)
-        array = self._arrays[source]
-        groups = [
-            next(own for own, unit in enumerate(strides) if unit <= stride) if size > 1 else 0
-            for size, stride in zip(source.shape, dense_strides(source.shape), strict=True)
-        ]
-
-        def split(merged: Array) -> Array:
-            axes = zip(source.shape, dense_strides(source.shape), groups, strict=True)
-            own = (merged.strides[g] * (step // strides[g]) if n > 1 else 0 for n, step, g in axes)
-            return merged._replace(strides=tuple(own))
-
-        last = {group: axis for axis, group in enumerate(groups) if source.shape[axis] > 1}
-        as_is = array._replace(strides=tuple(array.strides[last[it]] for it in range(node.rank)))
-        if split(as_is) == array:
-            return as_is
+        """A copy is needed only if the source does not lie as the merged shape could."""
+        array, shapes = self._arrays[node.sources[0]], (node.shape, node.sources[0].shape)
+        parts = innermost_parts(*shapes)
+        if split(array.permuted(parts), *shapes) == array:
+            return array.permuted(parts)
         unit = costs.unit_axis(array)
-        out = self.new(
-            node.shape, groups[unit] if unit in last.values() and unit is not None else None
-        )
-        self.copy(source.shape, split(out), array)
+        out = self.new(node.shape, parts.index(unit) if unit in parts else None)
+        self.copy(shapes[1], split(out, *shapes), array)
         return out
 
     def _placed(self, node: Node) -> Array:
-        parts = [
-            (it.shape, self._term(it), how)
-            for it, how in zip(node.sources, node.detail, strict=True)
-        ]
+        pairs = zip(node.sources, node.detail, strict=True)
+        parts = [(source.shape, self._term(source), how) for source, how in pairs]
 
         def cost(axis: int) -> float:
-            layout, sum_ = dense(0, 0, node.shape, axis), self._cost_of_leaving(node, axis)
+            cycles = self._cost_of_leaving(node, axis)
             for shape, term, how in parts:
-                own = costs.unit_axis(layout.viewed(how))
-                sum_ += (
-                    2 * math.prod(shape) if own is None else self._cost_of_term(term, shape, own)
-                )
-            return sum_
+                if (own := costs.unit_axis(dense(0, 0, node.shape, axis).viewed(how))) is None:
+                    cycles += 2 * math.prod(shape)
+                else:
+                    cycles += self.cost_of_term(term, shape, own)
+            return cycles
 
-        out, is_tiled = self._out(node, node.shape, _cheapest(node.shape, cost)), _is_tiled(node)
-        if not is_tiled:
+        out, adds = self._out(node, _cheapest(node.shape, cost)), not is_tiled(node)
+        if adds:
             self.map(node.shape, out, _ZERO)
         for shape, term, how in parts:
             to = out.viewed(how)
-            term = self._term_along(term, shape, costs.unit_axis(to))
-            self.map(shape, to, term if is_tiled else Term("add", (load(to), term)))
+            term = self.term_along(term, shape, costs.unit_axis(to))
+            self.map(shape, to, Term("add", (load(to), term)) if adds else term)
         return out
 
     def _indexed(self, node: Node) -> Array:
@@ -297,46 +281,8 @@ def _cheapest(shape: Shape, cost: Callable[[int], float]) -> int | None:
     return min(reversed(long_axes), key=cost, default=None)
 
 
-def _origin(output: Output) -> tuple[Node, Array | None]:
-    """The node that could be computed straight into an output's place, and its layout there."""
-    node, to, adds = output
-    if isinstance(to, Slots) or adds:
-        return node, None
-    while node.op in ("view", "merge") and node.size == node.sources[0].size:
-        source = node.sources[0]
-        if node.op == "merge":
-            units = dense_strides(node.shape)
-            groups = (
-                next(own for own, unit in enumerate(units) if unit <= it)
-                for it in dense_strides(source.shape)
-            )
-            axes = zip(source.shape, dense_strides(source.shape), groups, strict=True)
-            strides = [to.strides[g] * (step // units[g]) if n > 1 else 0 for n, step, g in axes]
-        else:
-            strides = [0] * source.rank
-            for (axis, step), stride in zip(node.detail.steps, to.strides, strict=True):
-                strides[axis] = stride if step == 1 else strides[axis]
-            if to._replace(strides=tuple(strides)).viewed(node.detail) != to:
-                break
-        node, to = source, to._replace(strides=tuple(strides))
-    return node, to
-
-
-def _is_tiled(node: Node) -> bool:
-    """Whether the parts of a `place` cover each element once."""
-    if sum(source.size for source in node.sources) != node.size:
-        return False
-    covered = np.zeros(node.size, bool)
-    for source, how in zip(node.sources, node.detail, strict=True):
-        _, offset, strides = dense(0, 0, node.shape).viewed(how)
-        np.lib.stride_tricks.as_strided(covered[offset:], source.shape, strides)[...] = True
-    return bool(covered.all())
-
-
-def _has_zeros(node: Node, inputs: Mapping[str, Array | Slots]) -> bool:
-    """Whether about half of it is, as after a ReLU, or more, as on a screen of booleans."""
-    while node.op in ("view", "merge"):
-        node = node.sources[0]
-    if node.op == "input":
-        return getattr(inputs[node.detail], "kind", None) == "bool"
-    return node.op == "where" and any(source.number == 0 for source in node.sources[1:])
+def _dots(left: Array, right: Array) -> Term:
+    """The terms of a product, by row, column and depth."""
+    *batch, depth, column = right.strides
+    by_row = left._replace(strides=(*left.strides[:-1], 0, left.strides[-1]))
+    return Term("mul", (load(by_row), load(right._replace(strides=(*batch, 0, column, depth)))))

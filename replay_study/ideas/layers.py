@@ -32,8 +32,8 @@ class NoisyLinear(nn.Module):
     def __init__(self, inputs: int, outputs: int, spread: float = 0.5) -> None:
         super().__init__()
         bound = inputs**-0.5
-        self.weight = nn.Parameter(torch.empty(outputs, inputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+        self.weight = nn.Parameter(bound * (2 * torch.rand(outputs, inputs) - 1))
+        self.bias = nn.Parameter(bound * (2 * torch.rand(outputs) - 1))
         self.weight_spread = nn.Parameter(torch.full((outputs, inputs), spread * bound))
         self.bias_spread = nn.Parameter(torch.full((outputs,), spread * bound))
 

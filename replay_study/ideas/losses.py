@@ -16,6 +16,12 @@ def taken(outputs: Tensor, actions: Tensor) -> Tensor:
     return outputs[torch.arange(len(actions)), actions]
 
 
+def atoms_like(outputs: Tensor, low: float, high: float) -> Tensor:
+    """As `torch.linspace` along the last axis, whose rounding would depend on the CPU."""
+    count = outputs.shape[-1]
+    return low + torch.arange(count, device=outputs.device) * ((high - low) / (count - 1))
+
+
 def _regression(batch: Any, target: Tensor, is_huber: bool) -> Losses:
     q = taken(batch.q, batch.action)
     loss = functional.huber_loss if is_huber else functional.mse_loss
@@ -51,8 +57,7 @@ def _cross_entropy(batch: Any, masses: Tensor) -> Losses:
 
 def c51(batch: Any, low: float, high: float, is_double: bool = False) -> Losses:
     """Bellemare et al. (2017). Each atom's mass is shared by the two around its backup."""
-    last = batch.q.shape[2] - 1
-    atoms = torch.linspace(low, high, last + 1, device=batch.q.device)
+    atoms, last = atoms_like(batch.q, low, high), batch.q.shape[2] - 1
     masses = _next_masses(batch, atoms, is_double)
     backups = batch.reward[:, None] + batch.discount[:, None] * atoms
     places = ((backups - low) * (last / (high - low))).clamp(0, last)
@@ -66,12 +71,11 @@ def hl_gauss(
     batch: Any, low: float, high: float, is_double: bool = False, spread: float = 0.75
 ) -> Losses:
     """Farebrother et al. (2024). The atoms are the bins' centres, and `spread` is in bins."""
-    bins, device = batch.q.shape[2], batch.q.device
-    atoms = torch.linspace(low, high, bins, device=device)
+    atoms, bins = atoms_like(batch.q, low, high), batch.q.shape[2]
     following = (_next_masses(batch, atoms, is_double) * atoms).sum(1)
     target = (batch.reward + batch.discount * following).clamp(low, high)
     place = (target[:, None] - low) * ((bins - 1) / (high - low))
-    below = torch.special.ndtr((torch.arange(bins + 1, device=device) - 0.5 - place) / spread)
+    below = torch.special.ndtr((torch.arange(bins + 1, device=atoms.device) - 0.5 - place) / spread)
     return _cross_entropy(batch, below.diff(dim=1) / (below[:, -1:] - below[:, :1]))
 
 

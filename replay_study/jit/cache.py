@@ -32,7 +32,7 @@ _CHECKSUM_BYTES = 32
 
 
 def _engine_files() -> dict[str, bytes]:
-    package, parts = Path(__file__).parents[1], ("graph", "jit", "networks", "training")
+    package, parts = Path(__file__).parents[1], ("codegen", "graph", "jit", "networks", "training")
     files = sorted(path for part in parts for path in (package / part).rglob("*.py"))
     return {str(path): path.read_bytes() for path in files if path.is_file()}
 

@@ -7,6 +7,7 @@ Numbers are broadcast to all lanes wherever a vector is expected.
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -49,7 +50,13 @@ def emit_store(builder: Any, address: Any, value: Any) -> None:
 
 
 def emit_shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, len(picks))(list(picks)))
+    return builder.shuffle_vector(first, second, _mask(tuple(picks)))
+
+
+@cache
+def _mask(picks: tuple[int, ...]) -> Any:
+    """Vector constants are slow to make and to print."""
+    return ir.VectorType(_INDEX, len(picks))(list(picks))
 
 
 def emit_broadcast(builder: Any, number: Any) -> Any:
@@ -63,7 +70,12 @@ def emit_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
 
 
 def emit_constant(number: float) -> Any:
-    return VECTOR([number] * LANES)
+    return _constant(float(number).hex())
+
+
+@cache
+def _constant(digits: str) -> Any:
+    return VECTOR([float.fromhex(digits)] * LANES)
 
 
 def emit_if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:

@@ -1,6 +1,7 @@
 """Machine code straight from LLVM's IR, for the CPU that Numba compiles for."""
 
 import hashlib
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -15,20 +16,19 @@ from replay_study.jit.cache import SavedBytes, surroundings
 class NativeFunction:
     """The function `main` of a module. Its code stays in memory as long as this does."""
 
-    def __init__(self, module: Any) -> None:
-        text = str(module)
-        saved = SavedBytes(
-            "graph_" + hashlib.sha256((surroundings() + text).encode()).hexdigest()[:32]
-        )
+    def __init__(self, recipe: bytes, make_module: Callable[[], Any]) -> None:
+        """The recipe and the engine's source decide the module, which is made only if it is new."""
+        digest = hashlib.sha256(surroundings().encode() + recipe).hexdigest()
+        saved = SavedBytes(f"graph_{digest[:32]}")
         if (code := saved.read()) is None:
-            saved.write(code := _machine().emit_object(optimized(text)))
+            saved.write(code := _machine().emit_object(_optimized(str(make_module()))))
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _new_machine())
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("main")
 
 
-def optimized(text: str) -> Any:
+def _optimized(text: str) -> Any:
     """The code is in vectors already, so LLVM only tidies it."""
     module, machine = binding.parse_assembly(text), _machine()
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from replay_study.config.schema import AgentConfig
+from replay_study.ideas.losses import atoms_like
 from replay_study.messages.errors import ContractError
 from replay_study.networks.description import Parameters
 from replay_study.networks.sequential import build_sequential
@@ -71,8 +72,7 @@ def build_module(
 def expected_values(outputs: Tensor, config: AgentConfig) -> Tensor:
     """Q values, from outputs whose last axis is the logits or quantiles, if there are atoms."""
     if config.support:
-        atoms = torch.linspace(*config.support, outputs.shape[-1], device=outputs.device)
-        return (outputs.softmax(-1) * atoms).sum(-1)
+        return (outputs.softmax(-1) * atoms_like(outputs, *config.support)).sum(-1)
     return outputs.mean(-1) if config.atoms else outputs
 
 

@@ -73,6 +73,8 @@ class Networks:
                 raise _fault(
                     loss, f"returns {found}, and should return a loss for each of {rows} rows"
                 )
+        if self.sequence_length and "sequence" not in vars(batch):
+            raise _fault(loss, "never reads batch.sequence, so replay.sequence_length cannot act")
         if not losses.requires_grad:
             raise _fault(loss, "returns a loss that does not depend on batch.q or batch.network")
         return losses, losses.detach().abs().sqrt() if errors is None else errors.detach(), batch
@@ -95,13 +97,12 @@ class LossBatch(_Fields):
         super().__init__(read, (*TRANSITION, "progress"))
         self.network, self.target_network = networks.online, networks.target
         self.first_network, self._networks = networks.first, networks
-        self._sequence = _Fields(read, (*TRANSITION, "is_real"), "sequence.")
 
-    @property
+    @cached_property
     def sequence(self) -> _Fields:
         if not self._networks.sequence_length:
             raise ContractError("the loss reads batch.sequence, which needs replay.sequence_length")
-        return self._sequence
+        return _Fields(self._read, (*TRANSITION, "is_real"), "sequence.")
 
     @cached_property
     def q(self) -> Tensor:

@@ -67,7 +67,7 @@ class Recorder(TorchDispatchMode):
         return False
 
     def record(self, function: Callable[[], Result]) -> Result:
-        self._caller = sys._getframe()
+        self._caller, self._random_state = sys._getframe(), torch.get_rng_state()
         unchecked = patch.object(torch.distributions.Distribution, "_validate_args", False)
         try:
             with unchecked, _Guard(self), self, FromUniform():
@@ -77,6 +77,7 @@ class Recorder(TorchDispatchMode):
         if self._obstacle:  # The code has caught it.
             raise UntraceableError(self._obstacle)
         self._caller = None
+        self._refuse_reseeding()
         return result
 
     def refuse(self, reason: str) -> NoReturn:
@@ -88,6 +89,11 @@ class Recorder(TorchDispatchMode):
                 break
         self._obstacle = self._obstacle or reason
         raise UntraceableError(reason)
+
+    def _refuse_reseeding(self) -> None:
+        """A graph's noise is new at each call."""
+        if not torch.get_rng_state().equal(self._random_state):
+            self.refuse("sets the state of torch's generator as it runs")
 
     def is_computed(self, tensor: Tensor) -> bool:
         if _key(tensor) in self._earlier and _key(tensor) not in self._memory:
@@ -131,11 +137,15 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__
-        if func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
+        is_composite = func.has_kernel_for_dispatch_key(
+            torch._C.DispatchKey.CompositeImplicitAutograd
+        )
+        if is_composite and rule_for(name, func._overloadname) is None:
             with self:  # Autograd has usually taken it apart already.
                 return func.decompose(*args, **kwargs)
-        if name == "rand":
-            result = func(*args, **kwargs)
+        if name == "rand" and kwargs.get("generator") is None:
+            self._refuse_reseeding()
+            result, self._random_state = func(*args, **kwargs), torch.get_rng_state()
             self.noise.append(given(f"noise {len(self.noise)}", result.shape))
             self.write(result, self.noise[-1])
             return result

@@ -28,7 +28,7 @@ class Sketch(NamedTuple):
 
     learner: str
     reason: str | None
-    """Why it is not the fused one."""
+    """Why it is not the fused one, or else why that one steps its optimizer in Python."""
     parameters: int
     units: int
     """The activations of one row."""
@@ -49,10 +49,10 @@ def sketch_key(config: RunConfig) -> str:
 
 def sketch(config: RunConfig, env: Environment) -> Sketch:
     """It may reset the environment, to show a user's network real observations."""
-    agent, reason = config.agent, needs_torch(config)
+    agent, reason, remark = config.agent, needs_torch(config), None
     starts = _starts(env) if config.is_in_pytorch else np.zeros(0, np.float32)
-    label = ", ".join(part for part in own_parts(config) if part.startswith(_IN_THE_GRAPH))
-    with blame(label or "agent"), seeded_generators(0, "sketch"):
+    parts = [part for part in own_parts(config) if part.startswith(_IN_THE_GRAPH)]
+    with blame(", ".join(own_parts(config)) or "agent"), seeded_generators(0, "sketch"):
         blueprint = Blueprint(config, env, Random(0, "weights"))
         if agent.network:
             from replay_study.networks.contract import check_network
@@ -60,10 +60,11 @@ def sketch(config: RunConfig, env: Environment) -> Sketch:
             check_network(agent, starts, env.actions)
         _refuse_missing_layers(config, blueprint, starts)
         if config.is_in_pytorch and config.learner != "torch" and not reason:
-            from replay_study.training.traced.check import find_obstacle
+            from replay_study.training.traced.check import find_obstacles
 
-            obstacle = find_obstacle(config, blueprint, starts)
-            reason = obstacle and f"{label.replace(', ', ' with ') or 'the agent'} {obstacle}"
+            obstacle, in_step = find_obstacles(config, blueprint, starts)
+            reason = obstacle and f"{' with '.join(parts) or 'the agent'} {obstacle}"
+            remark = in_step and f"optimizer.id={config.optimizer.id} {in_step}"
         if config.learner == "fused" and reason:
             raise UsageError(f"learner=fused: {reason}, which needs learner=torch or learner=auto")
         if described := blueprint.description:
@@ -74,7 +75,7 @@ def sketch(config: RunConfig, env: Environment) -> Sketch:
             parameters = sum(shape.numel() for shape in shapes)
             units = sum(shape[0] for shape in shapes if len(shape) > 1)
     learner = "torch" if reason or config.learner == "torch" else "fused"
-    return Sketch(learner, reason, parameters, units, blueprint.encoding.size)
+    return Sketch(learner, reason or remark, parameters, units, blueprint.encoding.size)
 
 
 def own_parts(config: RunConfig) -> list[str]:

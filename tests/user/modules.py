@@ -33,11 +33,11 @@ DUELS = [
 
 
 class Drawn(nn.Module):
-    """A plain network, and one quirk."""
+    """A plain network, and some quirks."""
 
-    def __init__(self, observation_shape, actions, seed=0, quirk=None):
+    def __init__(self, observation_shape, actions, seed=0, quirks=()):
         super().__init__()
-        pick, self.quirk = random.Random(seed), quirk
+        pick, self.quirks = random.Random(seed), quirks
         self.layers, self.steps = nn.ModuleList(), []
         self.add(pick.choice([lambda x: x / 4.0, lambda x: x.float()]))
         if pick.random() < 0.4:
@@ -59,7 +59,8 @@ class Drawn(nn.Module):
         if self.head in ("two", "streams"):
             self.value = self.stream(1)
         self.calls = 0
-        AT_BUILDING.get(quirk, lambda _: None)(self)
+        for quirk in quirks:
+            AT_BUILDING.get(quirk, lambda _: None)(self)
 
     def add(self, step):
         self.steps.append(len(self.layers) if isinstance(step, nn.Module) else step)
@@ -76,13 +77,17 @@ class Drawn(nn.Module):
         return x
 
     def forward(self, observations):
-        x = IN_FORWARD.get(self.quirk, lambda _, x: x)(self, self.body(observations))
+        x = self.body(observations)
+        for quirk in self.quirks:
+            x = IN_FORWARD.get(quirk, lambda _, x: x)(self, x)
         out = self.last(x)
         if self.head == "split":
             out = self.duel(out[:, :1], out[:, 1:])
         elif self.head != "one":
             out = self.duel(self.value(x), out)
-        return AT_THE_END.get(self.quirk, lambda q: q)(out)
+        for quirk in self.quirks:
+            out = AT_THE_END.get(quirk, lambda q: q)(out)
+        return out
 
 
 def _share(module):
@@ -155,6 +160,7 @@ IN_FORWARD = {
     "noise": lambda m, x: x + 1e-6 * torch.randn_like(x),
     "kept tensor": _keep_a_mean,
     "first call": _scale_by_the_first_call,
+    "fixed noise": lambda m, x: x + 0 * torch.manual_seed(0).initial_seed() + torch.rand(WIDTH),
     "numpy": lambda m, x: x + torch.tensor(x.detach().numpy()),
     "float64": lambda m, x: x.double().float(),
     "mask": lambda m, x: x + x[x > 0].sum(),
@@ -177,9 +183,11 @@ REASONS = {
     "rare draw": "draws random numbers outside torch",
     "kept tensor": "keeps a tensor from one call to the next",
     "first call": "computes something else from one call to the next",
+    "fixed noise": "sets the state of torch's generator",
     "numpy": "takes a tensor's values out of torch",
     "float64": "computes in torch.float64",
     "mask": "uses index with a mask",
     "clipped weights": "changes its parameter last.0.weight",
 }
-COMPILED = [quirk for quirk in QUIRKS if quirk not in REASONS]
+NOISY = ["dropout", "noise"]
+EXACT = [quirk for quirk in QUIRKS if quirk not in [*REASONS, *NOISY]]

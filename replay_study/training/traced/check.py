@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -26,20 +26,29 @@ from replay_study.training.traced.traces import ROLES, tensors_of
 _SLOTS = 64
 
 
-def find_obstacle(config: RunConfig, blueprint: Blueprint, starts: NDArray[Any]) -> str | None:
-    """Why it cannot be compiled, as the end of a sentence. `starts` are real observations."""
+class Obstacles(NamedTuple):
+    """Why a part cannot be compiled, each as the end of a sentence."""
+
+    update: str | None = None
+    optimizer: str | None = None
+
+
+def find_obstacles(config: RunConfig, blueprint: Blueprint, starts: NDArray[Any]) -> Obstacles:
+    """`starts` are real observations."""
     try:
         make_tracer(config, blueprint).refuse_python_state(config.largest_batch)
         if describe_if_plain(config, blueprint):
-            return None
+            return Obstacles()
         buffer = _random_buffer(config, blueprint, starts)
         objective = TracedObjective(config, buffer, blueprint)
     except UntraceableError as obstacle:
-        return str(obstacle)
+        return Obstacles(str(obstacle))
     except RecursionError:
-        return "has too long a chain of operations"
-    pairs = list(_both_results(config, blueprint, objective))
-    return None if _agree(pairs) else "gives other numbers when it is compiled"
+        return Obstacles("has too long a chain of operations")
+    if not _agree(list(_both_results(config, blueprint, objective))):
+        return Obstacles("gives other numbers when it is compiled")
+    optimizer = cast(TracedLearner, objective.learner).optimizer
+    return Obstacles(optimizer=getattr(optimizer, "obstacle", None))
 
 
 def _random_buffer(config: RunConfig, blueprint: Blueprint, starts: NDArray[Any]) -> Buffer:

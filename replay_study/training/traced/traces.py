@@ -15,6 +15,8 @@ from replay_study.tracing.recorder import Recorder, UntraceableError
 from replay_study.training.buffer import PAST_THE_END
 
 ROLES = "online", "target", "first"
+_SEED = 0x5EED_0F_7ACE
+"""None that a user would set."""
 _DTYPES = {"action": torch.int64, "is_real": torch.bool}
 
 
@@ -91,7 +93,7 @@ class Tracer:
             return torch.where(fields["sequence.is_real"], fields[name], past)
 
         with torch.random.fork_rng([]), torch.enable_grad():
-            torch.default_generator.manual_seed(0)
+            torch.default_generator.manual_seed(_SEED)
             results = {
                 name: recorder.read(it) for name, it in recorder.record(lambda: run(read)).items()
             }
