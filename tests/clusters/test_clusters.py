@@ -15,13 +15,15 @@ import replay_study
 
 
 def run_scenario(script, library, *programs):
-    """CI installs everything, so there a missing part is a failure."""
+    """CI's last pass has everything installed, so there a missing part is a failure."""
     missing = [name for name in ("unshare", "ip", *programs) if not shutil.which(name)]
     missing += [library] * (find_spec(library) is None) + ["root"] * (os.geteuid() != 0)
     if not missing and subprocess.run(["unshare", "--net", "true"], check=False).returncode:
         missing.append("a network namespace")
     if missing:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {', '.join(missing)}")
+        (pytest.fail if os.environ.get("FULLY_INSTALLED") else pytest.skip)(
+            f"needs {', '.join(missing)}"
+        )
     isolated = ["unshare", "--net", sys.executable, Path(__file__).with_name(script)]
     subprocess.run(
         isolated, env=ENVIRONMENT | {"PYTHONPATH": str(ROOT / "tests")}, check=True, timeout=500

@@ -63,7 +63,7 @@ def _findings(design: ScoredGrid, table: pd.DataFrame) -> list[Finding]:
         findings.append(Finding(text, True, bool(group.at[row, "fragile"])))
     rest, equivalent = [], table[table["verdict"] == "equivalent"]
     if len(equivalent):
-        rest.append(f"{len(equivalent):,} equivalent to it, within ±{number(design.margin)}")
+        rest.append(f"{len(equivalent):,} equivalent to it (within ±{number(design.margin)})")
     if undecided := int((table["verdict"] == "undecided").sum()):
         rest.append(f"{undecided:,} undecided")
     if rest:
