@@ -6,6 +6,7 @@ from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
 from replay_study.messages.errors import UsageError
 from replay_study.planning.cost import Sizes, estimate
+from replay_study.planning.frozen import FrozenStateError
 from replay_study.planning.hints import hinting
 from replay_study.planning.identity import config_id, leads_in, open_settings
 from replay_study.planning.machine import memory_limit
@@ -65,6 +66,15 @@ class Preflight:
 
     def _find(self, config: RunConfig, key: str) -> Findings:
         sizes, leads = self._measure(config)
+        try:
+            return self._findings(config, key, sizes, leads)
+        except FrozenStateError as fault:
+            if config.learner == "fused":
+                raise
+            on_torch = sizes.network._replace(learner="torch", reason=fault.reason)
+            return self._findings(config, key, sizes._replace(network=on_torch), leads)
+
+    def _findings(self, config: RunConfig, key: str, sizes: Sizes, leads: Leads) -> Findings:
         config, repeatable, read = _settled(config, sizes), True, Inputs()
         env, has_own_agent = config.env, bool(self._own_parts(config))
         is_named = env.id or env.wrappers or ":" in env.name or has_own_agent

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
 from replay_study.messages.errors import ContractError
+from replay_study.planning.frozen import FrozenState, FrozenStateError
 from replay_study.training.environments import NotFiniteError
 from replay_study.training.train import Training
 from replay_study.usercode.code import Code
@@ -55,7 +56,10 @@ class Trial:
     def repeat(self, code: Code, log: LogConfig) -> tuple[bool, Inputs]:
         """Whether it repeats, and what it reads. Raises if a log would change the run."""
         steps = self.first.warm_up
-        logged = self._play(code, replace(log, "evaluation_episodes", 1), steps)
+        try:
+            logged = self._play(code, replace(log, "evaluation_episodes", 1), steps)
+        except FrozenStateError as fault:  # No log may choose the learner.
+            raise ContractError(str(fault)) from None
         if logged.history == self.first.history:
             return True, logged.inputs
         # The first may differ by what it imported on the way, which a run imports beforehand.
@@ -86,9 +90,11 @@ class Trial:
         """Steps, updates, each log and intervention once, and steps to show what those did."""
         loop, agent, deadline = training.loop, training.agent, time.monotonic() + seconds
         events, training.events = training.events, []
-        agent.start = _NEVER
+        agent.start, frozen = _NEVER, FrozenState(training)
         while loop.step < self._warm_up:
             yield _step(training)
+            if loop.step.bit_count() <= 2:  # Ever more seldom, since it may hash large tables.
+                frozen.check()
             if time.monotonic() > deadline and loop.step >= FIRST_STEPS:
                 self._warm_up = loop.step
         if loop.step >= self._least:
@@ -97,6 +103,7 @@ class Trial:
             agent.start = _NEVER
         for _, event in events:
             event(training)
+            frozen.check()
         yield from (_step(training) for _ in range(self._warm_up // 8 + 1))
         yield from (weights.tobytes() for weights in agent.learner.parameters().values())
 
