@@ -83,7 +83,7 @@ def plain_update(run: Training) -> Callable[[int], None]:
     read = cache(partial(read_field, agent.buffer, blueprint, agent.batch))
     optimizer: Any = torch.optim.Adam(module.train().parameters(), fused=True)
     if config.optimizer.id:
-        optimizer = type(agent.learner.optimizer.torch)(module.parameters(), lr=1e-3)
+        optimizer = type(agent.learner.optimizer.stepper.optimizer)(module.parameters(), lr=1e-3)
 
     def update(count: int) -> None:
         torch.set_flush_denormal(True)

@@ -14,11 +14,12 @@ from replay_study.graph.gradient import gradients
 from replay_study.graph.node import constant, given
 from replay_study.graph.pointwise import POINTWISE
 from replay_study.tracing.recorder import Recorder
+from replay_study.tracing.storage import Storage
 
 
 def compiled(function, arrays, seed=0):
     """The results of the function and the gradient of a mix of each, from us and from torch."""
-    rng, recorder = np.random.default_rng(seed), Recorder([])
+    rng, storage = np.random.default_rng(seed), Storage([])
     tensors = [torch.tensor(array, dtype=torch.float32, requires_grad=True) for array in arrays]
     nodes = [given(f"x{i}", tensor.shape, True) for i, tensor in enumerate(tensors)]
     memory, inputs = {}, {}
@@ -30,12 +31,12 @@ def compiled(function, arrays, seed=0):
         return layout, np.lib.stride_tricks.as_strided(memory[name], shape, strides)
 
     for tensor, node in zip(tensors, nodes, strict=True):
-        recorder.write(tensor, node)
+        storage.write(tensor, node)
         inputs[node.detail], held = allocate(node.detail, node.shape)
         held[...] = tensor.detach()
     ours, theirs = [], []
-    for result in recorder.record(lambda: function(*tensors)):
-        ours.append(recorder.read(result))
+    for result in Recorder(storage).record(lambda: function(*tensors)):
+        ours.append(storage.read(result))
         theirs.append(result.detach().float())
         if result.requires_grad:
             mix = torch.tensor(rng.normal(size=result.shape), dtype=torch.float32)

@@ -10,7 +10,7 @@ from support import config_of, plan_of, resumed, trained, training_of
 import replay_study
 from examples.muon import orthogonal
 from replay_study import UsageError
-from replay_study.networks.watching import watch_hidden_layers
+from replay_study.networks.units import watch_hidden_layers
 from replay_study.training.plasticity import Live
 
 SHORT = "env=cart_pole steps=300 replay.start=100"
@@ -151,6 +151,14 @@ def test_an_intervention_changes_the_live_weights_and_their_moments(learner):
 def test_an_intervention_that_changes_an_attribute_is_refused_before_the_sweep():
     with pytest.raises(UsageError, match="keep what it changes in a parameter or a buffer"):
         plan_of("agent.intervention=ideas:freeze agent.intervention_unit=update")
+
+
+def test_a_global_that_a_graph_has_frozen_may_not_change():
+    own = "agent.loss=ideas:scheduled agent.intervention=ideas:tick agent.intervention_kwargs.key"
+    assert config_of(f"{own}=calls").learner == "fused"
+    assert config_of(f"{own}=scale learner=torch")
+    with pytest.raises(UsageError, match="has changed since it was compiled"):
+        plan_of(f"{own}=scale")
 
 
 def test_continual_backprop_renews_the_least_useful_mature_units():

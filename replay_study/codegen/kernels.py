@@ -146,6 +146,11 @@ class Transfer(NamedTuple):
 Kernel = Map | Reduce | Transpose | Product | Indexed | Transfer
 
 
+def blocks_of(kernel: Kernel) -> list[str | int]:
+    records = [kernel.records.block, kernel.records.slots] if isinstance(kernel, Transfer) else []
+    return list(dict.fromkeys([*(array.block for array in arrays_of(kernel)), *records]))
+
+
 def arrays_of(kernel: Kernel) -> list[Array]:
     found = [part for part in kernel if isinstance(part, Array)]
     return found + [it for part in kernel if isinstance(part, Term) for it in part.arrays()]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from replay_study.codegen import costs
 from replay_study.codegen.kernels import (
@@ -17,6 +18,13 @@ from replay_study.codegen.kernels import (
 )
 from replay_study.graph.node import Shape
 from replay_study.jit.lanes import LANES
+
+
+class Scratch(NamedTuple):
+    """The one array that holds all temporary blocks."""
+
+    offsets: list[int]
+    size: int
 
 
 class Memory:
@@ -84,8 +92,8 @@ class Memory:
         term = term.with_arrays(dict(zip(arrays, moved, strict=True)).__getitem__)
         self.kernels.append(Map(shape, out, term, lanes))
 
-    def lay_out(self) -> tuple[list[int], int]:
-        """Each block's offset, and the floats in all. Blocks are reused, to stay in the cache."""
+    def lay_out(self) -> Scratch:
+        """A block takes the place of those that are no longer needed, to stay in the cache."""
         lives: dict[int, list[int]] = {}
         for time, kernel in enumerate(self.kernels):
             for array in arrays_of(kernel):
@@ -99,7 +107,7 @@ class Memory:
                     offsets[block] = offsets[other] + self._sizes[other]
             live.append(block)
             end = max(end, offsets[block] + self._sizes[block])
-        return offsets, end + LANES  # A last vector may be read whole.
+        return Scratch(offsets, end + LANES)  # A last vector may be read whole.
 
 
 def _copy_key(

@@ -10,8 +10,9 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from replay_study.codegen.kernels import Array, Kernel, Slots, arrays_of
+from replay_study.codegen.kernels import Array, Kernel, Slots, blocks_of
 from replay_study.codegen.loops import emit
+from replay_study.codegen.memory import Scratch
 from replay_study.codegen.schedule import Output, Schedule
 from replay_study.codegen.vectors import FLOAT, Vectors
 from replay_study.jit import Floats, aligned_floats
@@ -29,30 +30,22 @@ def compile_graph(outputs: Sequence[Output], inputs: Mapping[str, Array | Slots]
 @lru_cache(maxsize=64)
 def _compile(outputs: tuple[Output, ...], inputs: tuple[tuple[str, Any], ...]) -> "Program":
     schedule = Schedule(outputs, dict(inputs))
-    return Program(schedule.kernels, schedule.constants, *schedule.lay_out())
+    return Program(schedule.kernels, schedule.constants, schedule.lay_out())
 
 
 class Program:
     """It is pickled as its kernels, so that a checkpoint may resume on another CPU."""
 
-    def __init__(
-        self, kernels: list[Kernel], constants: Floats, offsets: list[int], scratch: int
-    ) -> None:
-        self.kernels, self.constants, self.offsets, self.scratch = (
-            kernels,
-            constants,
-            offsets,
-            scratch,
-        )
-        blocks = [array.block for kernel in kernels for array in arrays_of(kernel)]
-        blocks += [
-            name for kernel in kernels for it in kernel if isinstance(it, Slots) for name in it[:2]
-        ]
+    def __init__(self, kernels: list[Kernel], constants: Floats, scratch: Scratch) -> None:
+        self.kernels, self.scratch = kernels, scratch
+        self.constants = aligned_floats(len(constants))
+        self.constants[:] = constants
+        blocks = (block for kernel in kernels for block in blocks_of(kernel))
         self.names = sorted({"scratch", *(block for block in blocks if isinstance(block, str))})
-        self.function = NativeFunction(pickle.dumps((kernels, offsets)), self._module)
+        self.function = NativeFunction(pickle.dumps((kernels, scratch)), self._module)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self.kernels, self.constants, self.offsets, self.scratch)
+        return Program, (self.kernels, self.constants, self.scratch)
 
     def _module(self) -> Any:
         """Each kernel is a function, which keeps LLVM's work in proportion to their number."""
@@ -71,35 +64,22 @@ class Program:
         return module
 
     def _blocks(self, builder: Any, kernel: Kernel) -> dict[str | int, Any]:
-        def bound(name: str) -> Any:
-            return builder.load(
-                builder.gep(builder.function.args[0], [INT(1 + self.names.index(name))])
-            )
+        def address(block: str | int) -> Any:
+            if isinstance(block, int):
+                return builder.gep(address("scratch"), [INT(self.scratch.offsets[block])])
+            place = INT(1 + self.names.index(block))
+            return builder.load(builder.gep(builder.function.args[0], [place]))
 
-        names = [array.block for array in arrays_of(kernel)]
-        names += [name for part in kernel if isinstance(part, Slots) for name in part[:2]]
-        scratch = bound("scratch")
-        return {
-            name: bound(name)
-            if isinstance(name, str)
-            else builder.gep(scratch, [INT(self.offsets[name])])
-            for name in dict.fromkeys(names)
-        }
+        return {block: address(block) for block in blocks_of(kernel)}
 
     def bind(self, arrays: Arrays) -> "Call":
         """An array of floats needs a vector to spare after its last element."""
-        own = {
-            "scratch": aligned_floats(self.scratch),
-            "constants": aligned_floats(len(self.constants)),
-        }
-        own["constants"][:] = self.constants
         call = np.zeros(1 + len(self.names), np.int64).view(Call)
-        call.program, call.own = self, own
-        call.arrays = {name: arrays[name] for name in self.names if name not in own}
-        call[:] = [
-            self.function.address,
-            *((own | call.arrays)[name].ctypes.data for name in self.names),
-        ]
+        call.program = self
+        call.own = {"scratch": aligned_floats(self.scratch.size), "constants": self.constants}
+        call.arrays = {name: arrays[name] for name in self.names if name not in call.own}
+        call[0] = self.function.address
+        call[1:] = [(call.own | call.arrays)[name].ctypes.data for name in self.names]
         return call
 
 

@@ -60,7 +60,7 @@ class Agent(Struct):
             batch=batch,
             objective=objective,
             target=target,
-            interventions=Interventions(config.agent, target),
+            interventions=Interventions(config, target),
             start=config.replay.start,
             train_every=config.replay.train_every,
             tau_numerator=tau.numerator,

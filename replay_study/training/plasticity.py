@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from replay_study.config.schema import AgentConfig
+from replay_study.config.schema import AgentConfig, RunConfig
 from replay_study.ideas import interventions
 from replay_study.jit import Struct, compiled
 from replay_study.messages.errors import ContractError
@@ -58,7 +58,7 @@ class Live:
         """As they were when the intervention began."""
         if described := self._learner.blueprint.description:
             return hidden_layers(described, self._learner.features(self._probe))
-        from replay_study.networks.watching import watch_hidden_layers
+        from replay_study.networks.units import watch_hidden_layers
 
         return watch_hidden_layers(self._learner.module().eval(), self.observations)
 
@@ -133,9 +133,9 @@ class Callback(Struct):
 
 
 class Interventions(Callback):
-    def __init__(self, agent: AgentConfig, target: TargetRule) -> None:
+    def __init__(self, config: RunConfig, target: TargetRule) -> None:
         super().__init__()
-        reset, redo = agent.reset, agent.redo
+        agent, reset, redo = config.agent, config.agent.reset, config.agent.redo
         choices: list[tuple[Any, ...]] = [
             (
                 reset.period,
@@ -147,6 +147,15 @@ class Interventions(Callback):
         ]
         self._target, self.scheduled = target, [Scheduled(*it) for it in choices if it[0]]
         self._plan_next(0)
+        self._frozen = None
+        if config.learner == "fused" and _has_neighbours(config):
+            from replay_study.training.traced.freezing import Frozen
+
+            self._frozen = Frozen(config, target.objective.learner.blueprint)
+
+    def refuse_stale_graphs(self) -> None:
+        if self._frozen:
+            self._frozen.refuse_changes()
 
     def after_update(self, step: int, updates: int, progress: float) -> None:
         for each in self.scheduled:
@@ -157,10 +166,19 @@ class Interventions(Callback):
     def perform(self, each: Scheduled, step: int, updates: int, progress: float) -> None:
         each.intervene(live := Live(self._target, step, updates, progress))
         live.finish()
+        self.refuse_stale_graphs()
 
     def _plan_next(self, updates: int) -> None:
         periods = [each.period for each in self.scheduled if each.unit == "update"]
         self.next_update = min(((updates // it + 1) * it for it in periods), default=0)
+
+
+def _has_neighbours(config: RunConfig) -> bool:
+    """Whether other code of a user's runs beside their network or their loss."""
+    agent, env = config.agent, config.env
+    names = env.name, env.id, agent.exploration, config.replay.name, config.optimizer.id
+    has_others = agent.intervention or env.wrappers or any(":" in str(name) for name in names)
+    return bool((agent.network or agent.has_own_loss) and has_others)
 
 
 def _own_intervention(agent: AgentConfig) -> Callable[[Live], Any] | None:

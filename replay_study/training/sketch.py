@@ -105,7 +105,7 @@ def _has_hidden_units(blueprint: Blueprint, starts: Floats) -> bool:
         return bool(blueprint.description.body)
     import torch
 
-    from replay_study.networks.watching import watch_hidden_layers
+    from replay_study.networks.units import watch_hidden_layers
 
     observations = torch.tensor(starts).view(-1, *blueprint.shape)
     try:

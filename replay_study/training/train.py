@@ -42,8 +42,8 @@ class Training(ExitStack):
             env = parts.enter_context(open_environment(config, seed))
             if config.uses_torch or log.metrics:
                 parts.enter_context(_repeatable_torch(config.device))
-            objective = make_objective(config, Blueprint(config, env, Random(seed, "weights")))
-            self.agent = Agent(config, seed, env, objective)
+            blueprint = Blueprint(config, env, Random(seed, "weights"))
+            self.agent = Agent(config, seed, env, make_objective(config, blueprint))
             self.loop = Loop(config, env, self.agent)
             if log.diagnostics_every:
                 self.agent.start_sums()
@@ -96,6 +96,7 @@ class Training(ExitStack):
 
     def outcome(self) -> Outcome:
         agent = self.agent
+        agent.interventions.refuse_stale_graphs()
         series = {name: np.array(values) for name, values in self.series.items()}
         returns, budget = series["episode_return"], self.loop.budget
         ends = series["episode_length"].cumsum() if self.config.steps else np.arange(budget) + 1

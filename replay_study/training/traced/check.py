@@ -13,15 +13,15 @@ from replay_study.config.schema import RunConfig
 from replay_study.config.validate import replace
 from replay_study.jit.lanes import pad
 from replay_study.tracing.noise import FromUniform
-from replay_study.tracing.recorder import UntraceableError
+from replay_study.tracing.storage import UntraceableError
 from replay_study.training.blueprint import Blueprint
 from replay_study.training.buffer import Buffer
 from replay_study.training.learner import Batch, Query
 from replay_study.training.objectives.in_torch import read_field
-from replay_study.training.traced.learner import Routine, TracedLearner, make_tracer
+from replay_study.training.traced.learner import Routine, TracedLearner
 from replay_study.training.traced.objective import TracedObjective
 from replay_study.training.traced.plain import describe_if_plain
-from replay_study.training.traced.traces import ROLES, tensors_of
+from replay_study.training.traced.traces import ROLES, Tracer, tensors_of
 
 _SLOTS = 64
 
@@ -36,7 +36,7 @@ class Obstacles(NamedTuple):
 def find_obstacles(config: RunConfig, blueprint: Blueprint, starts: NDArray[Any]) -> Obstacles:
     """`starts` are real observations."""
     try:
-        make_tracer(config, blueprint).refuse_python_state(config.largest_batch)
+        Tracer(config, blueprint, blueprint.module()).refuse_python_state()
         if describe_if_plain(config, blueprint):
             return Obstacles()
         buffer = _random_buffer(config, blueprint, starts)
@@ -77,7 +77,7 @@ def _both_results(
     random, buffer = np.random.default_rng(0), objective.buffer
     learner = cast(TracedLearner, objective.learner)
     vectors, layout, programs = learner.vectors, learner.layout, learner.programs
-    tracer = make_tracer(config, blueprint)
+    tracer = Tracer(config, blueprint, blueprint.module())
     networks = tracer.networks
     for role in ROLES:
         for name in layout.learned:

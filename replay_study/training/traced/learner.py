@@ -14,7 +14,6 @@ from replay_study.jit.lanes import LANES, pad
 from replay_study.jit.native import run
 from replay_study.networks.description import Parameters
 from replay_study.networks.module import copy_module, load_state, state_of
-from replay_study.networks.roles import Networks, loss_of
 from replay_study.training.blueprint import Blueprint
 from replay_study.training.fused.learner import FusedLearner
 from replay_study.training.learner import Query, are_finite
@@ -74,7 +73,7 @@ class TracedLearner(FusedLearner):
     actor: Actor
 
     def __init__(self, config: RunConfig, blueprint: Blueprint) -> None:
-        tracer = make_tracer(config, blueprint)
+        tracer = Tracer(config, blueprint, blueprint.module(blueprint.draw()))
         self.programs = programs = Programs(config, blueprint.encoding, tracer)
         self._module, self.layout = tracer.networks.online, programs.layout
         self.vectors = {
@@ -121,14 +120,12 @@ class TracedLearner(FusedLearner):
             super().restart_optimizer()
 
     def clear_moments(self, name: str, mask: Any) -> None:
+        if name not in self.layout.learned:
+            return
         if isinstance(self.optimizer, TorchOptimizer):
             arrays = self.optimizer.moments_of(name)
         else:
-            arrays = [
-                self.layout.view(it, name)
-                for it in self.optimizer.moments
-                if name in self.layout.learned
-            ]
+            arrays = [self.layout.view(each, name) for each in self.optimizer.moments]
         for moments in arrays:
             moments[mask] = 0
 
@@ -146,8 +143,3 @@ class TracedLearner(FusedLearner):
     def _current(self) -> nn.Module:
         self.layout.copy_into(tensors_of(self._module), self.online)
         return self._module
-
-
-def make_tracer(config: RunConfig, blueprint: Blueprint) -> Tracer:
-    networks = Networks(blueprint.module(blueprint.draw()), config, blueprint.actions)
-    return Tracer(networks, loss_of(config.agent), blueprint.shape)

@@ -13,7 +13,7 @@ from replay_study.graph.operations import rewrite
 from replay_study.graph.rows import MIXED, Rows
 from replay_study.graph.shapes import move_axis
 from replay_study.jit.lanes import LANES, pad
-from replay_study.tracing.recorder import UntraceableError
+from replay_study.tracing.storage import UntraceableError
 from replay_study.training.encoding import Encoding
 from replay_study.training.traced.layout import Layout
 from replay_study.training.traced.traces import ROLES, Trace, Tracer, tensors_of
@@ -79,7 +79,7 @@ class Programs:
 
     def _rows_of(self, trace: Trace, count: int) -> Rows:
         by_row = self._inputs.keys() - {"progress"}
-        return Rows([*trace.results.values(), *trace.writes.values()], count, by_row)
+        return Rows(trace.outputs, count, by_row)
 
     def _in_chunks(self, traces: Mapping[int, Trace]) -> Trace:
         """One graph serves every size if each row is computed alone, and alike at each size."""
@@ -100,7 +100,7 @@ class Programs:
 
     def _worth_keeping(self, config: RunConfig, trace: Trace, written: set[str]) -> list[Node]:
         """The last nodes that depend on a fixed network, and otherwise only on their own slot."""
-        target, order = config.target, in_order([*trace.results.values(), *trace.writes.values()])
+        target, order = config.target, in_order(trace.outputs)
         moves_at_once = target.unit == "update" or (target.unit == "step" and config.tau <= 1)
         if (target.period or 1) == 1 and moves_at_once:
             return []
