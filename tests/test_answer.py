@@ -389,7 +389,7 @@ def test_curves_that_need_many_panels_give_way_to_their_aggregate():
 
 
 def test_the_learner_is_not_the_treatment():
-    study = planted("optimizer=adam,torch optimizer.id=Adam seeds=2")
+    study = planted("agent.network=habits:Base,habits:CountsInItsClass seeds=2")
     assert set(study.runs["learner"]) == {"fused", "torch"}
     assert "learner" not in prose(study)
     assert "learner" not in analysis.summarise(designs(study)[0])

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from support import config_of, trained
 
+from replay_study import UsageError
 from replay_study.training.buffer import Buffer
 from replay_study.training.encoding import Encoding
 from replay_study.training.learner import Batch
@@ -26,7 +27,7 @@ def filled(overrides, steps):
     for step in range(steps):
         add(buffer, step)
         rule.added(buffer.newest)
-    return rule, Batch(buffer, 20000, width=1)
+    return rule, Batch(buffer, 20000, pitch=1)
 
 
 def assert_frequencies(slots, weights):
@@ -92,5 +93,5 @@ def test_a_rule_in_plain_python_equals_the_compiled_one():
 
 
 def test_a_rule_cannot_read_past_the_buffer():
-    with pytest.raises(IndexError, match="holds no transition"):
+    with pytest.raises(UsageError, match="holds no transition"):
         trained("steps=1500 replay.name=toys:Overshooting")
