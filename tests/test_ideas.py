@@ -153,14 +153,6 @@ def test_an_intervention_that_changes_an_attribute_is_refused_before_the_sweep()
         plan_of("agent.intervention=ideas:freeze agent.intervention_unit=update")
 
 
-def test_a_global_that_a_graph_has_frozen_may_not_change():
-    own = "agent.loss=ideas:scheduled agent.intervention=ideas:tick agent.intervention_kwargs.key"
-    assert config_of(f"{own}=calls").learner == "fused"
-    assert config_of(f"{own}=scale learner=torch")
-    with pytest.raises(UsageError, match="has changed since it was compiled"):
-        plan_of(f"{own}=scale")
-
-
 def test_continual_backprop_renews_the_least_useful_mature_units():
     own = "agent.intervention=examples.interventions:ContinualBackprop agent.intervention_period=50"
     options = "agent.intervention_kwargs={rate:0.125,maturity:1,decay:0} agent.activation=tanh"

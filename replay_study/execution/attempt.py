@@ -12,7 +12,6 @@ import numpy as np
 from replay_study.execution.checkpoints import Checkpoint
 from replay_study.execution.events import TICK_SECONDS, Progress, failure
 from replay_study.messages.errors import ContractError
-from replay_study.planning.frozen import FrozenState
 from replay_study.store.checkpoints import Checkpoints
 from replay_study.store.versions import installed_versions
 from replay_study.training.records import Cell, Outcome, Result, Run
@@ -46,7 +45,6 @@ def attempt(
 def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcome]:
     cell = run.cell
     with cell.code.running() as running, Training(cell.config, run.seed, run.log) as training:
-        frozen = FrozenState(training)
         checkpoint.restore(training, running)
         reported = time.monotonic() - TICK_SECONDS * checkpoint.is_untried
         for share in training.slices():
@@ -59,7 +57,6 @@ def _train(run: Run, checkpoint: Checkpoint) -> Generator[Progress, None, Outcom
                 except GeneratorExit:
                     checkpoint.save_if_due(training, is_stopping=True)
                     raise
-        frozen.check()
         outcome = training.outcome()
         training.close()  # What it writes as it closes is no input either.
         outcome.inputs = running.recorder.inputs()

@@ -12,6 +12,15 @@ class ContractError(Exception):
     """A user's part gave something that it must not, such as a reward that is not a number."""
 
 
+class FrozenValueError(ContractError):
+    """Compiled code holds a Python value as it was traced, and another part has changed it."""
+
+    reason = "a Python value that compiled code reads is changed by another part as it runs"
+
+    def __init__(self) -> None:
+        super().__init__(f"{self.reason}; keep it in a buffer, or write learner=torch")
+
+
 @contextmanager
 def naming(place: str | None) -> Iterator[None]:
     """Start the message of a `UsageError` with where its cause was written."""

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
-from replay_study.messages.errors import UsageError
+from replay_study.messages.errors import FrozenValueError, UsageError
 from replay_study.planning.cost import Sizes, estimate
-from replay_study.planning.frozen import FrozenStateError
 from replay_study.planning.hints import hinting
 from replay_study.planning.identity import config_id, leads_in, open_settings
 from replay_study.planning.machine import memory_limit
@@ -68,7 +67,7 @@ class Preflight:
         sizes, leads = self._measure(config)
         try:
             return self._findings(config, key, sizes, leads)
-        except FrozenStateError as fault:
+        except FrozenValueError as fault:
             if config.learner == "fused":
                 raise
             on_torch = sizes.network._replace(learner="torch", reason=fault.reason)

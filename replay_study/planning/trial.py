@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from replay_study.config.schema import LogConfig, RunConfig
 from replay_study.config.validate import replace
-from replay_study.messages.errors import ContractError
-from replay_study.planning.frozen import FrozenState, FrozenStateError
+from replay_study.messages.errors import ContractError, FrozenValueError
 from replay_study.training.environments import NotFiniteError
 from replay_study.training.train import Training
 from replay_study.usercode.code import Code
@@ -58,7 +57,7 @@ class Trial:
         steps = self.first.warm_up
         try:
             logged = self._play(code, replace(log, "evaluation_episodes", 1), steps)
-        except FrozenStateError as fault:  # No log may choose the learner.
+        except FrozenValueError as fault:  # No log may choose the learner.
             raise ContractError(str(fault)) from None
         if logged.history == self.first.history:
             return True, logged.inputs
@@ -80,6 +79,8 @@ class Trial:
                     for seen in self._script(training, seconds):
                         history.update(seen)
                 except ContractError as fault:
+                    if isinstance(fault.__context__, FrozenValueError):
+                        raise FrozenValueError from None
                     is_accident = isinstance(fault.__context__, NotFiniteError)
                     if not is_accident or training.loop.step <= FIRST_STEPS:
                         raise
@@ -90,11 +91,9 @@ class Trial:
         """Steps, updates, each log and intervention once, and steps to show what those did."""
         loop, agent, deadline = training.loop, training.agent, time.monotonic() + seconds
         events, training.events = training.events, []
-        agent.start, frozen = _NEVER, FrozenState(training)
+        agent.start = _NEVER
         while loop.step < self._warm_up:
             yield _step(training)
-            if loop.step.bit_count() <= 2:  # Ever more seldom, since it may hash large tables.
-                frozen.check()
             if time.monotonic() > deadline and loop.step >= FIRST_STEPS:
                 self._warm_up = loop.step
         if loop.step >= self._least:
@@ -103,8 +102,8 @@ class Trial:
             agent.start = _NEVER
         for _, event in events:
             event(training)
-            frozen.check()
         yield from (_step(training) for _ in range(self._warm_up // 8 + 1))
+        agent.interventions.refuse_stale_graphs()
         yield from (weights.tobytes() for weights in agent.learner.parameters().values())
 
 

@@ -151,7 +151,7 @@ class Interventions(Callback):
         if config.learner == "fused" and _has_neighbours(config):
             from replay_study.training.traced.freezing import Frozen
 
-            self._frozen = Frozen(config, target.objective.learner.blueprint)
+            self._frozen = Frozen(config, target.objective.learner)
 
     def refuse_stale_graphs(self) -> None:
         if self._frozen:
@@ -174,11 +174,12 @@ class Interventions(Callback):
 
 
 def _has_neighbours(config: RunConfig) -> bool:
-    """Whether other code of a user's runs beside their network or their loss."""
+    """Whether other code of a user's may run beside their network, loss or optimizer."""
     agent, env = config.agent, config.env
-    names = env.name, env.id, agent.exploration, config.replay.name, config.optimizer.id
-    has_others = agent.intervention or env.wrappers or any(":" in str(name) for name in names)
-    return bool((agent.network or agent.has_own_loss) and has_others)
+    in_graph, in_step = bool(agent.network or agent.has_own_loss), ":" in str(config.optimizer.id)
+    is_named = any(":" in name for name in (env.name, agent.exploration, config.replay.name))
+    has_others = bool(agent.intervention or env.wrappers or env.id or is_named)
+    return in_graph + in_step + has_others > 1
 
 
 def _own_intervention(agent: AgentConfig) -> Callable[[Live], Any] | None:

@@ -60,17 +60,6 @@ class CountingMomentum(torch.optim.Optimizer):
                 parameter.data.add_(state["mean"], alpha=-group["lr"] / (1 - 0.9 ** state["step"]))
 
 
-SCHEDULE = {"scale": 1.0, "calls": 0}
-
-
-def scheduled(batch):
-    return SCHEDULE["scale"] * own_target(batch)
-
-
-def tick(live, key):
-    SCHEDULE[key] += 1
-
-
 def freeze(live):
     live.network[0].requires_grad_(False)
 

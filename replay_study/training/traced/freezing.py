@@ -4,34 +4,36 @@ import hashlib
 
 from replay_study.config.schema import RunConfig
 from replay_study.graph.node import in_order
-from replay_study.messages.errors import ContractError
+from replay_study.messages.errors import FrozenValueError
 from replay_study.networks.state import python_state
 from replay_study.tracing.storage import UntraceableError
-from replay_study.training.blueprint import Blueprint
+from replay_study.training.learner import Learner
 from replay_study.training.traced.traces import Tracer
 from replay_study.usercode.generators import seeded_generators
 from replay_study.usercode.sources import import_object
 
 
 class Frozen:
-    """The graphs are traced again only if something that their code can reach has changed."""
+    """The graphs are traced again only if something that their code can reach has changed.
 
-    def __init__(self, config: RunConfig, blueprint: Blueprint) -> None:
-        self._config, self._blueprint = config, blueprint
-        self._graphs, self._reachable = self._hash_graphs(), self._hash_reachable()
+    A compiled optimizer's step is not, so nothing that its code can reach may change.
+    """
+
+    def __init__(self, config: RunConfig, learner: Learner) -> None:
+        self._config, self._blueprint = config, learner.blueprint
+        self._traced = config.agent.network, config.agent.loss
+        self._graphs, self._reachable = self._hash_graphs(), _hash_reachable(*self._traced)
+        steps_in_python = getattr(getattr(learner, "optimizer", None), "obstacle", None)
+        self._optimizer = None if steps_in_python else config.optimizer.id
+        self._step = _hash_reachable(self._optimizer)
 
     def refuse_changes(self) -> None:
-        if self._hash_reachable() != self._reachable:
+        if _hash_reachable(self._optimizer) != self._step:
+            raise FrozenValueError
+        if _hash_reachable(*self._traced) != self._reachable:
             if self._hash_graphs() != self._graphs:
-                raise ContractError(
-                    "a Python value that the network or the loss reads has changed since it was "
-                    "compiled; keep it in a buffer of the network, or write learner=torch"
-                )
-            self._reachable = self._hash_reachable()
-
-    def _hash_reachable(self) -> str:
-        names = self._config.agent.network, self._config.agent.loss
-        return python_state(*(import_object(name) for name in names if name and ":" in name))
+                raise FrozenValueError
+            self._reachable = _hash_reachable(*self._traced)
 
     def _hash_graphs(self) -> str | None:
         try:
@@ -45,3 +47,7 @@ class Frozen:
         places = {node: place for place, node in enumerate(in_order(outputs))}
         rows = [(it.op, it.shape, it.detail, [*map(places.get, it.sources)]) for it in places]
         return hashlib.sha256(repr((rows, [*map(places.get, outputs)])).encode()).hexdigest()
+
+
+def _hash_reachable(*names: str | None) -> str:
+    return python_state(*(import_object(name) for name in names if name and ":" in name))
