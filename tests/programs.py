@@ -14,6 +14,9 @@ UNARY = {
     **{name: getattr(torch, name) for name in _METHODS.split()},
     **{name: getattr(f, name) for name in _ACTIVATIONS.split()},
     "tan": lambda x: (x / 30).tan(),
+    "atanh": lambda x: (x / 31).atanh(),
+    "softshrink": f.softshrink,
+    "nan_to_num": lambda x: (x + 1 / x.detach().round()).nan_to_num(posinf=5, neginf=-5),
     "special_ndtr": torch.special.ndtr,
     "log_sigmoid_forward": f.logsigmoid,
     "threshold": lambda x: f.threshold(x, 1, 5),
@@ -156,5 +159,15 @@ OTHERS = {
         f.cross_entropy(x, y.softmax(1), reduction="none")
         + f.cross_entropy(x, _index(y)[:, 0], reduction="none")
     ),
+    "class weights": lambda x, y: (
+        f.cross_entropy(x, _index(y)[:, 0], y[0].detach().exp())
+        + f.cross_entropy(x, _index(y)[:, 1], reduction="sum", ignore_index=0)
+    ),
+    "binary": lambda x, y: f.binary_cross_entropy_with_logits(x, y.sigmoid(), reduction="none"),
+    "buckets": lambda x, y: (
+        torch.bucketize(x, torch.arange(-2.0, 3))
+        + torch.searchsorted(y.detach().sort().values, x, right=True)
+    ),
+    "distances": lambda x, y: torch.cdist(x[:5], y[:4] + 0.3) + torch.cdist(x[:5], y[:4], 1),
     "divergence": lambda x, y: f.kl_div(x.log_softmax(1), y.softmax(1), reduction="none"),
 }

@@ -1,5 +1,7 @@
 """The built-in ideas and the examples: against torch, against known answers, and resumed."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 import torch
@@ -93,7 +95,7 @@ def test_each_kind_of_noise_has_its_distribution():
     expected = stats.norm(1, 2), stats.uniform(-1, 4), stats.expon(scale=0.5)
     for drawn, law in zip((normal, uniform, exponential), expected, strict=True):
         assert stats.kstest(drawn, law.cdf).pvalue > 1e-3
-    shares = np.array([0.7, 0.7, 0.3, 0.3]) / 2  # Of a fair coin, plus twice one of 0.3.
+    shares = reduce(np.kron, ([1 / 3] * 3, [0.25, 0.75], [0.7, 0.3], [0.5, 0.5]))
     assert stats.chisquare(np.bincount(counted.astype(int)), 4000 * shares).pvalue > 1e-3
 
 

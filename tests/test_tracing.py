@@ -96,6 +96,7 @@ def test_the_plan_names_the_operation_and_the_line(tmp_path):
         ("Impala", bool),
         ("NoisyDueling", np.float32),
         ("ImplicitQuantiles", bool),
+        ("Recurrent", np.float32),
         ("Transformer", np.float32),
     ],
 )

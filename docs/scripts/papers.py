@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 
 import replay_study
-from docs.scripts import plasticity, study_1, study_2
+from docs.scripts import plasticity, rainbow, study_1, study_2
 from docs.scripts.blocks import DOCS, fill
 from replay_study.analysis import Options, analyse
 from replay_study.analysis.content import Chart
@@ -65,6 +65,7 @@ SOURCES = {
     ),
     "cartpole_torch_defaults": Source(study_2.TORCH_DEFAULTS, 20, []),
     "plasticity": Source([EXAMPLES, "experiment=milder"], 1260, []),
+    "rainbow": Source(["experiment=rainbow"], 480, []),
 }
 PAGES = {
     "replay-frequency.md": (study_1.blocks, ["replay_frequency", "target_rules", "tau"]),
@@ -92,10 +93,11 @@ def main() -> None:
             fill(DOCS / page, {**content, "runs": _run_counts(names, studies)})
     if study := studies.get("cartpole_torch_defaults"):
         fill(DOCS / "cartpole.md", study_2.torch_defaults([study]))
-    if study := studies.get("plasticity"):
-        fill(DOCS / "plasticity.md", plasticity.blocks(study))
-        for name, chart in plasticity.charts(study).items():
-            _save(chart, f"figures/{name}.png")
+    for name, script in {"plasticity": plasticity, "rainbow": rainbow}.items():
+        if study := studies.get(name):
+            fill(DOCS / f"{name}.md", script.blocks(study))
+            for figure, chart in script.charts(study).items():
+                _save(chart, f"figures/{figure}.png")
 
 
 def _export(name: str, study: Study) -> str:

@@ -36,12 +36,12 @@ def charts(study: Study) -> dict[str, Chart]:
 def _gains_from_replay(study: Study) -> str:
     gains = _effects_by_environment(study)
     changes = "τ = 1 to " + gains["value"].map("{:g}".format)
-    return _pivoted(gains.assign(change=changes), "change", "environment")
+    return pivoted(gains.assign(change=changes), "change", "environment")
 
 
 def _gains_by_environment(study: Study) -> str:
     gains = _effects_by_environment(study).query("key == 'arm' and where == 'overall'")
-    return _pivoted(gains.rename(columns={"value": "arm"}), "arm", "environment")
+    return pivoted(gains.rename(columns={"value": "arm"}), "arm", "environment")
 
 
 def _effects_by_environment(study: Study) -> pd.DataFrame:
@@ -52,10 +52,10 @@ def gains_over_baseline(study: Study) -> str:
     suite = suite_of(designs(study))
     assert suite
     effects = effects_table(suite).query("key == 'arm'").rename(columns={"value": "arm"})
-    return _pivoted(effects, "arm", "where")
+    return pivoted(effects, "arm", "where")
 
 
-def _pivoted(effects: pd.DataFrame, down: str, along: str) -> str:
+def pivoted(effects: pd.DataFrame, down: str, along: str) -> str:
     rows: dict[str, dict[str, str]] = {}
     for effect in effects.to_dict("records"):
         text = with_interval(effect["difference"], effect["low"], effect["high"])

@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from replay_study.graph import elementary
 from replay_study.graph.elementary import equal, where
 from replay_study.graph.node import Node, Operand, apply, as_node
@@ -63,6 +65,15 @@ def _any_power_gradient(g: Node, y: Node, x: Node, exponent: Node) -> list[Node]
 def _clamp(x: Node, low: Operand | None = None, high: Operand | None = None) -> Node:
     x = x if low is None else where(x < low, low, x)
     return x if high is None else where(x > high, high, x)
+
+
+def _without_nan(
+    x: Node, nan: float | None = None, high: float | None = None, low: float | None = None
+) -> Node:
+    largest = float(np.finfo(np.float32).max)
+    x = where(equal(x, x), x, nan or 0)
+    x = where(equal(x, math.inf), largest if high is None else high, x)
+    return where(equal(x, -math.inf), -largest if low is None else low, x)
 
 
 def _normal_below(x: Node) -> Node:
@@ -129,6 +140,7 @@ POINTWISE: dict[str, Pointwise] = {
     "logical_or": Pointwise(lambda a, b: where(a, 1, call("ne", b, 0))),
     "logical_xor": Pointwise(lambda a, b: call("ne", equal(a, 0), equal(b, 0))),
     "masked_fill": Pointwise(lambda x, mask, value: where(mask, value, x)),
+    "nan_to_num": Pointwise(_without_nan),
     # Arithmetic.
     "sign": Pointwise(_sign),
     "sgn": Pointwise(_sign),
@@ -168,6 +180,7 @@ POINTWISE: dict[str, Pointwise] = {
     "atan": Pointwise(elementary.atan, lambda g, y, x: [g / (1 + x * x)]),
     "sinh": Pointwise(lambda x: 0.5 * (call("expm1", x) - call("expm1", -x))),
     "cosh": Pointwise(lambda x: 0.5 * (call("exp", x) + call("exp", -x))),
+    "atanh": Pointwise(lambda x: 0.5 * (call("log1p", x) - call("log1p", -x))),
     "erf": Pointwise(elementary.erf, lambda g, y, x: [g * _bell(x)]),
     "erfc": Pointwise(lambda x: 2 * call("special_ndtr", x * -(2**0.5))),
     "special_ndtr": Pointwise(_normal_below, lambda g, y, x: [g * (8**-0.5 * _bell(x * 0.5**0.5))]),
@@ -185,6 +198,7 @@ POINTWISE: dict[str, Pointwise] = {
     "mish": Pointwise(lambda x: x * call("tanh", _softplus(x))),
     "log_sigmoid_forward": Pointwise(lambda x: -call("logaddexp", -x, 0)),
     "hardtanh": Pointwise(_hardtanh),
+    "softshrink": Pointwise(lambda x, gap=0.5: x - _clamp(x, -gap, gap)),
     "hardsigmoid": Pointwise(lambda x: _hardtanh(x + 3, 0, 6) / 6),
     "hardswish": Pointwise(lambda x: x * call("hardsigmoid", x)),
     "huber": Pointwise(

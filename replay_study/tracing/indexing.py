@@ -8,8 +8,16 @@ from typing import Any
 import numpy as np
 
 from replay_study.graph.elementary import equal, where
-from replay_study.graph.node import Node, Operand, as_node, constant, expand, in_order
-from replay_study.graph.operations import gather, places, scatter
+from replay_study.graph.node import (
+    Node,
+    Operand,
+    as_node,
+    constant,
+    expand,
+    in_order,
+    straight_through,
+)
+from replay_study.graph.operations import gather, places, scatter, total
 from replay_study.graph.shapes import concatenate, flip, narrow, pad, permute, replaced, reshape
 
 
@@ -186,12 +194,24 @@ def _triangle(source: Node, diagonal: int, is_lower: bool) -> Node:
 
 
 def _class_loss(
-    scores: Node, labels: Node, weights: Node | None, _reduction: int, ignored: int
+    scores: Node, labels: Node, weights: Node | None, reduction: int, ignored: int
 ) -> Node:
-    if weights is not None or scores.rank != 2 or _reduction:
-        raise UnsupportedError("with weights, or a reduction")
-    labels = reshape(labels, (-1, 1))
-    return where(equal(labels, ignored), 0, -_take(scores, 1, labels))
+    if scores.rank != 2:
+        raise UnsupportedError("on other than rows x classes")
+    is_ignored = equal(labels := reshape(labels, (-1, 1)), ignored)
+    labels = where(is_ignored, 0, labels)
+    shares = where(is_ignored, 0, _take(reshape(weights, (1, -1)), 1, labels) if weights else 1)
+    losses = -shares * _take(scores, 1, labels)
+    if reduction == 0:
+        return losses
+    return total(losses, [0]) / (total(shares, [0]) if reduction == 1 else 1)
+
+
+def _bucket(values: Node, edges: Node, out_int32: bool = False, right: bool = False) -> Node:
+    """How many edges lie below each value."""
+    values = reshape(values, (*values.shape, 1))
+    edges = reshape(edges, (*edges.shape[:-1], 1, -1)) if edges.rank > 1 else edges
+    return total(straight_through(edges <= values if right else edges < values), [-1])
 
 
 RULES: dict[str, Callable[..., Any]] = {
@@ -213,5 +233,7 @@ RULES: dict[str, Callable[..., Any]] = {
         x, axis, _along(index, x.rank, axis), alpha * values, True
     ),
     "index_put": _index_put,
+    "bucketize": _bucket,
+    "searchsorted": lambda edges, values, **options: _bucket(values, edges, **options),
     "nll_loss_forward": _class_loss,
 }

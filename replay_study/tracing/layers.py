@@ -182,14 +182,24 @@ def _attention(
     return product(softmax(logits, -1), values)
 
 
-def _loss(each: Callable[..., Node]) -> Callable[..., Node]:
-    def reduced(x: Node, target: Node, reduction: int = 1, *options: float) -> Node:
-        losses = each(x - target, *options)
-        return (
-            (mean if reduction == 1 else total)(losses, range(losses.rank)) if reduction else losses
-        )
+def _reduced(losses: Node, reduction: int) -> Node:
+    return (mean if reduction == 1 else total)(losses, range(losses.rank)) if reduction else losses
 
-    return reduced
+
+def _loss(each: Callable[..., Node]) -> Callable[..., Node]:
+    return lambda x, target, reduction=1, *options: _reduced(each(x - target, *options), reduction)
+
+
+def _binary_loss(
+    logits: Node,
+    target: Node,
+    weight: Node | None = None,
+    positive: Node | None = None,
+    reduction: int = 1,
+) -> Node:
+    if_true, if_false = (call("logaddexp", each, 0) for each in (-logits, logits))
+    losses = (positive or 1) * target * if_true + (1 - target) * if_false
+    return _reduced((weight or 1) * losses, reduction)
 
 
 RULES: dict[str, Callable[..., Any]] = {
@@ -211,6 +221,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "_prelu_kernel": lambda x, slope: where(x > 0, x, slope * x),
     "glu": _gated,
     "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "binary_cross_entropy_with_logits": _binary_loss,
     "mse_loss": _loss(lambda error: error * error),
     "huber_loss": _loss(lambda error, delta=1.0: call("huber", error, delta)),
     "smooth_l1_loss": _loss(

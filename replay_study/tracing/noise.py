@@ -28,6 +28,14 @@ def _whole_numbers(uniform: Uniform, *arguments: Any) -> Tensor:
     return drawn
 
 
+def _categories(uniform: Uniform, weights: Tensor, count: int, replaces: bool = False) -> Tensor:
+    """The winners of a race between exponential clocks."""
+    if not replaces:
+        return (weights / -uniform(weights.shape).log()).topk(count).indices
+    races = weights.unsqueeze(-2).expand(*weights.shape[:-1], count, -1)
+    return (races / -uniform(races.shape).log()).argmax(-1)
+
+
 _DRAWS: dict[str, Any] = {
     "rand": lambda uniform, shape: uniform(shape),
     "rand_like": lambda uniform, x: uniform(x.shape),
@@ -40,7 +48,10 @@ _DRAWS: dict[str, Any] = {
     "bernoulli_": lambda uniform, x, p=0.5: uniform(x.shape) < p,
     "exponential_": lambda uniform, x, rate=1: -(1 - uniform(x.shape)).log() / rate,
     "randint": _whole_numbers,
+    "randperm": lambda uniform, size: uniform([size]).argsort(),
+    "multinomial": _categories,
 }
+_WHOLE = "randint", "randperm", "multinomial"
 
 
 class FromUniform(TorchDispatchMode):
@@ -62,5 +73,5 @@ class FromUniform(TorchDispatchMode):
             drawn = _DRAWS[name](self._uniform, *args)
             if name.endswith("_") or "out" in kwargs:
                 return kwargs.get("out", args[0]).copy_(drawn)
-            like = getattr(args[0], "dtype", torch.int64 if name == "randint" else torch.float32)
+            like = torch.int64 if name in _WHOLE else getattr(args[0], "dtype", torch.float32)
             return drawn.to(kwargs.get("dtype") or like)

@@ -37,6 +37,7 @@ _LEAVES_TORCH = {
     "tensor",
     "set",
 }
+_UNMARKED_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 _STEERS_AUTOGRAD = {"register_hook", "backward", "grad"}
 
 
@@ -60,7 +61,7 @@ class Recorder(TorchDispatchMode):
         self._random_state = torch.get_rng_state()
         unchecked = patch.object(torch.distributions.Distribution, "_validate_args", False)
         try:
-            with unchecked, _Guard(self), self, FromUniform():
+            with unchecked, _without_onednn(), _Guard(self), self, FromUniform():
                 result = function()
         except UntraceableError as error:
             raise UntraceableError(self._obstacle or str(error)) from None
@@ -95,7 +96,7 @@ class Recorder(TorchDispatchMode):
             raise UntraceableError(f"draws random numbers with {name}")
         if "empty" in name:  # Its garbage would become a constant.
             return func(*args, **kwargs).zero_()
-        only_views = func.is_view or torch.Tag.inplace_view in func.tags or name == "_unsafe_view"
+        only_views = func.is_view or torch.Tag.inplace_view in func.tags or name in _UNMARKED_VIEWS
         takes_shape = name.endswith("_like") or name.startswith("new_")
         if (
             only_views
@@ -178,6 +179,17 @@ class _Guard(TorchFunctionMode):
     def _reads_computed(self, args: Any) -> bool:
         with _disable_current_modes():
             return any(map(self._recorder.storage.is_computed, _tensors(args)))
+
+
+@contextmanager
+def _without_onednn() -> Iterator[None]:
+    """With it, an LSTM would be one operation."""
+    was_enabled = torch._C._get_mkldnn_enabled()
+    torch._C._set_mkldnn_enabled(False)
+    try:
+        yield
+    finally:
+        torch._C._set_mkldnn_enabled(was_enabled)
 
 
 def _tensors(*arguments: Any) -> list[Tensor]:

@@ -10,7 +10,7 @@ from replay_study.graph.elementary import equal, where
 from replay_study.graph.node import Node, straight_through
 from replay_study.graph.operations import first_place, gather, mean, places, reduce, scan, total
 from replay_study.graph.pointwise import call
-from replay_study.graph.shapes import move_axis, narrow, reshape
+from replay_study.graph.shapes import move_axis, narrow, replaced, reshape
 
 Axes = int | Sequence[int] | None
 
@@ -116,6 +116,11 @@ def _median(source: Node, axis: int, keepdim: bool = False) -> list[Node]:
     return [narrow(node, axis, (source.shape[axis] - 1) // 2, 1) for node in _sort(source, axis)]
 
 
+def _distances(left: Node, right: Node, order: float, _mode: int | None) -> Node:
+    rows = reshape(left, replaced(left.shape, -1, 1, left.shape[-1]))
+    return _norm(rows - reshape(right, replaced(right.shape, -2, 1, right.shape[-2])), order, -1)
+
+
 RULES: dict[str, Callable[..., Any]] = {
     "sum": _over_axes(total),
     "mean": _over_axes(mean),
@@ -152,4 +157,5 @@ RULES: dict[str, Callable[..., Any]] = {
     "sort": lambda x, *arguments, dim=-1, **options: _sort(x, *(arguments or [dim]), **options),
     "topk": _top_k,
     "median.dim": _median,
+    "_cdist_forward": _distances,
 }

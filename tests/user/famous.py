@@ -78,6 +78,17 @@ class ImplicitQuantiles(nn.Module):
         return self.head(self.state(x.flatten(1)).relu().unsqueeze(1) * embedded).mean(1)
 
 
+class Recurrent(nn.Module):
+    def __init__(self, shape, actions):
+        super().__init__()
+        self.lstm = nn.LSTM(math.prod(shape) // 2, 8, batch_first=True)
+        self.cell, self.head = nn.GRUCell(8, 8), nn.Linear(8, actions)
+
+    def forward(self, x):
+        states, _ = self.lstm(x.reshape(len(x), 2, -1))
+        return self.head(self.cell(states[:, 0], states[:, 1]))
+
+
 class Transformer(nn.Module):
     def __init__(self, shape, actions):
         super().__init__()

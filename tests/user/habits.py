@@ -178,6 +178,7 @@ class Spectral(Base):
 class Draws(Base):
     def forward(self, x):
         coins = torch.randint(2, (1,)) + 2 * torch.bernoulli(torch.tensor([0.3]))
+        coins += 4 * torch.multinomial(torch.tensor([1.0, 3.0]), 1) + 8 * torch.randperm(3)[:1]
         real = (
             torch.normal(1, 2, (1,)),
             torch.empty(1).uniform_(-1, 3),
