@@ -38,6 +38,7 @@ ON_ONE_CORE: Parts = {
 }
 ON_ALL_CORES: Parts = {
     "commands": lambda _: commands.time_commands(),
+    "compiles": lambda _: ideas.time_first_compiles(),
     "start": lambda _: start.time_starts(),
     "drawing": lambda _: report.time_drawing(),
     "checkpoints": lambda _: long_studies.time_checkpoints(),

@@ -1,8 +1,11 @@
 """Compiled PyTorch code, against the same code in a plain PyTorch update and against our layers."""
 
+import random
 import statistics
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -10,6 +13,7 @@ import torch
 
 from benchmarks.cells import with_defaults
 from benchmarks.engine import microseconds_per_update, seconds_per_unit, start
+from benchmarks.release import ROOT, time_command
 from replay_study.config.schema import AgentConfig
 from replay_study.networks.roles import LossBatch, Networks, loss_of
 from replay_study.networks.sequential import build_sequential
@@ -110,6 +114,27 @@ def time_generated(names: list[str] | None = None) -> pd.DataFrame:
                 by_hand, generated = microseconds_per_update(tuned, traced)
         rows.append([name, by_hand, generated, generated / by_hand])
     return pd.DataFrame(rows, columns=["cell", "by hand, µs", "generated, µs", "ratio"])
+
+
+def time_first_compiles() -> pd.DataFrame:
+    """A short command with an idea that is not in the cache, again, and two for comparison."""
+    gamma = 0.99 - 1e-4 * random.random()  # It sets the atoms, and so makes the code new.
+    ideas = {
+        "a loss": f"{SMALL['mellowmax']} agent.loss_kwargs.omega={gamma}",
+        "Rainbow": f"agent=rainbow agent.gamma={gamma}",
+    }
+    rows = []
+    with TemporaryDirectory() as folder:
+
+        def seconds(overrides: str) -> float:
+            command = f"replay_study steps=2000 study=s{random.getrandbits(32)} {overrides}"
+            return time_command(ROOT, Path(folder), command)
+
+        seconds(SMALL["squared error"]), seconds("")  # The engine's own first compile.
+        rows += [[name, seconds(idea), seconds(idea)] for name, idea in ideas.items()]
+        rows.append(["plain DQN", None, seconds("")])
+        rows.append(["importing torch", None, time_command(ROOT, Path(folder), "torch.version")])
+    return pd.DataFrame(rows, columns=["command", "first, s", "again, s"])
 
 
 def built_in(shape: tuple[int, ...], actions: int, agent: dict[str, Any], **_: int) -> Any:
