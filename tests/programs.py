@@ -131,6 +131,7 @@ OTHERS = {
     "embedding": lambda x, y: f.embedding(_index(y), x.T),
     "one_hot": lambda x, y: f.one_hot(_index(y)[:, 0], x.shape[1]) * x,
     "scatter": lambda x, y: x.scatter(1, _index(y, 1), y[:, :1]) + x.scatter(1, _index(y), 2.0),
+    "the last stays": lambda x, y: x.scatter(1, _index(y, 4) % 2, y[:, :4]),
     "scatter_add": lambda x, y: torch.zeros_like(x).scatter_add_(1, _index(y), x[:, :3]),
     "index_add": lambda x, y: x.flatten().index_add(0, _index(y).flatten(), y[:, :3].flatten()),
     "assigned": _assigned,

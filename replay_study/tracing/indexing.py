@@ -55,30 +55,37 @@ def _along(index: Node, rank: int, axis: int) -> Node:
 
 def _spread(like: Node, axis: int, index: Node, values: Operand) -> Node:
     """Zeros of this shape, with the values added at their indices."""
-    values = expand(
-        as_node(values), np.broadcast_shapes(index.shape, replaced(like.shape, axis, 1))
-    )
-    return scatter(values + _fault(index, like.shape[axis]), axis, index, like.shape[axis])
+    shape = np.broadcast_shapes(index.shape, replaced(like.shape, axis, 1))
+    values = expand(as_node(values), shape) + _fault(index, like.shape[axis])
+    return scatter(values, axis, index, like.shape[axis])
 
 
 def _put(target: Node, axis: int, index: Node, values: Operand, adds: bool) -> Node:
-    """Where several values meet without adding, torch may take any, and this takes their mean."""
-    spread = _spread(target, axis, index, values)
+    """Where several values meet without adding, the last stays, and each gets the gradient."""
     if adds:
-        return target + spread
-    counts = _spread(target, axis, index, 1)
-    return where(counts, spread / where(counts, counts, 1), target)
+        return target + _spread(target, axis, index, values)
+    axis %= index.rank
+    size = index.shape[axis]
+    own, other = (reshape(index, replaced(index.shape, axis, *it)) for it in ((size, 1), (1, size)))
+    is_later = places(other.shape, axis + 1) > places(own.shape, axis)
+    is_hidden = reshape(total(equal(own, other) * is_later, [axis + 1]), index.shape)
+    staying = where(is_hidden, 0, values)
+    values = straight_through(staying, expand(as_node(values), staying.shape))
+    return where(_spread(target, axis, index, 1), _spread(target, axis, index, values), target)
 
 
 def _scatter(
     target: Node, axis: int, index: Node, values: Operand, reduce: str | None = None
 ) -> Node:
-    if reduce not in (None, "add") or replaced(index.shape, axis, 1) != replaced(
-        target.shape, axis, 1
-    ):
+    is_whole = replaced(index.shape, axis, 1) == replaced(target.shape, axis, 1)
+    if reduce not in (None, "add") or not is_whole:
         raise UnsupportedError("on part of a tensor, or to multiply")
     values = _cut_to(values, index.shape) if isinstance(values, Node) else values
     return _put(target, axis, index, values, reduce == "add")
+
+
+def _index_add(target: Node, axis: int, index: Node, values: Node, alpha: float = 1) -> Node:
+    return target + _spread(target, axis, _along(index, target.rank, axis), alpha * values)
 
 
 class _Indexing:
@@ -127,9 +134,8 @@ def _index_put(target: Node, indices: Sequence[Any], values: Node, adds: bool = 
     plan = _Indexing(target, indices)
     axes, shape = plan.axes_of_result(), (*plan.shape, *plan.rest)
     values = permute(expand(values, [shape[axis] for axis in axes]), np.argsort(axes).tolist())
-    table = _put(
-        plan.table, 1, plan.index, reshape(values, (*plan.index.shape[:2], *plan.rest)), adds
-    )
+    values = reshape(values, (*plan.index.shape[:2], *plan.rest))
+    table = _put(plan.table, 1, plan.index, values, adds)
     return permute(reshape(table, plan.permuted.shape), np.argsort(plan.order).tolist())
 
 
@@ -145,9 +151,8 @@ def _constant_pad(source: Node, margins: Sequence[int], value: float = 0) -> Nod
     margins = [*margins, *[0] * (2 * source.rank - len(margins))]
     before, after = margins[-2::-2], margins[::-2]
     for axis, (first, last) in enumerate(zip(before, after, strict=True)):
-        source = narrow(
-            source, axis, max(-first, 0), source.shape[axis] + min(first, 0) + min(last, 0)
-        )
+        length = source.shape[axis] + min(first, 0) + min(last, 0)
+        source = narrow(source, axis, max(-first, 0), length)
     return padded(source, [max(n, 0) for n in before], [max(n, 0) for n in after], value)
 
 
@@ -170,9 +175,8 @@ def _roll(source: Node, shifts: Sequence[int], axes: Sequence[int] = ()) -> Node
     for shift, axis in zip(shifts, axes or [0], strict=True):
         if moved := shift % source.shape[axis]:
             left = source.shape[axis] - moved
-            source = concatenate(
-                [narrow(source, axis, left, moved), narrow(source, axis, 0, left)], axis
-            )
+            parts = narrow(source, axis, left, moved), narrow(source, axis, 0, left)
+            source = concatenate(parts, axis)
     return source
 
 
@@ -229,9 +233,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "embedding": _embedding,
     "scatter": _scatter,
     "scatter_add": partial(_scatter, reduce="add"),
-    "index_add": lambda x, axis, index, values, alpha=1: _put(
-        x, axis, _along(index, x.rank, axis), alpha * values, True
-    ),
+    "index_add": _index_add,
     "index_put": _index_put,
     "bucketize": _bucket,
     "searchsorted": lambda edges, values, **options: _bucket(values, edges, **options),

@@ -55,12 +55,11 @@ def _convolution(
     filters = permute(filters, [0, *range(3, filters.rank), 2, 1])
     depth = channels * math.prod(kernel)
     sums = product(reshape(patches, (groups, -1, depth)), reshape(filters, (groups, depth, -1)))
-    sums = reshape(
-        sums + reshape(bias, (groups, 1, -1)) if bias else sums, (groups, rows, *grid, -1)
-    )
-    return reshape(
-        permute(sums, [1, 0, sums.rank - 1, *range(2, sums.rank - 1)]), (rows, units, *grid)
-    )
+    if bias:
+        sums = sums + reshape(bias, (groups, 1, -1))
+    sums = reshape(sums, (groups, rows, *grid, -1))
+    by_channel = permute(sums, [1, 0, sums.rank - 1, *range(2, sums.rank - 1)])
+    return reshape(by_channel, (rows, units, *grid))
 
 
 def _max_pool(
@@ -96,7 +95,7 @@ def _adaptive_mean_pool(image: Node, grid: Sizes) -> Node:
 
 
 def _standardised(x: Node, axes: Sequence[int], eps: float) -> Node:
-    """Its gradient is that of a line through it, whose slope is written out to save passes."""
+    """The gradient is taken from `line`, which has the same slope at x and needs fewer passes."""
     gaps = straight_through(x - mean(x, axes))
     inverse = call("rsqrt", mean(gaps * gaps, axes) + eps)
     normal, scaled = gaps * inverse, x * inverse

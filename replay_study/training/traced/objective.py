@@ -10,8 +10,8 @@ from replay_study.training.buffer import Buffer
 from replay_study.training.learner import Batch, are_finite
 from replay_study.training.objectives import Objective
 from replay_study.training.randomness import Random
+from replay_study.training.traced.keeping import KEPT_ROWS
 from replay_study.training.traced.learner import Actor, Routine, TracedLearner
-from replay_study.training.traced.programs import KEPT_ROWS
 
 _STORED = "observations", "next_observations", "actions", "rewards", "discounts"
 _BY_ROW = "weights", "losses", "errors", "values", "progress"

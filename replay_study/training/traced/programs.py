@@ -1,6 +1,7 @@
-"""From an agent's traces to its programs: derive the gradient, and keep what slots alone decide."""
+"""From an agent's traces to its programs: for resetting noise, keeping, learning and acting."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import NamedTuple
 
 from replay_study.codegen.kernels import Array, Slots, dense
@@ -8,21 +9,17 @@ from replay_study.codegen.program import Program, compile_graph
 from replay_study.codegen.schedule import Output
 from replay_study.config.schema import RunConfig
 from replay_study.graph.gradient import gradients
-from replay_study.graph.node import Node, given, in_order
-from replay_study.graph.operations import rewrite
-from replay_study.graph.rows import MIXED, Rows
-from replay_study.graph.shapes import move_axis
+from replay_study.graph.node import Node, given
+from replay_study.graph.rows import Rows
 from replay_study.jit.lanes import LANES, pad
 from replay_study.tracing.storage import UntraceableError
 from replay_study.training.encoding import Encoding
+from replay_study.training.traced.keeping import KEPT_ROWS, split_kept
 from replay_study.training.traced.layout import Layout
 from replay_study.training.traced.traces import ROLES, Trace, Tracer, tensors_of
 
-KEPT_ROWS = LANES
-"""The stale slots that are worked out at once."""
 _CHUNK = 2 * LANES
 """The rows that are learned from at once, if a batch grows."""
-_MOST_KEPT_FLOATS = 2**24
 
 
 class Compiled(NamedTuple):
@@ -35,112 +32,59 @@ class Programs:
     def __init__(self, config: RunConfig, encoding: Encoding, tracer: Tracer) -> None:
         self._inputs = _stored_fields(encoding, config.replay.sequence_length or 0)
         self.rows = config.largest_batch
-        resetting, learning, acting = (
-            tracer.resetting(),
-            tracer.learning(self.rows),
-            tracer.acting(),
-        )
         self.is_chunked = self.rows != config.replay.batch_size
+        resetting, acting = tracer.resetting(), tracer.acting()
         if self.is_chunked:
-            smallest = max(config.replay.batch_size, 2)
-            learning = self._in_chunks({self.rows: learning, smallest: tracer.learning(smallest)})
+            sizes = sorted({max(config.replay.batch_size, 2), self.rows})
+            learning, self.rows = self._in_chunks({n: tracer.learning(n) for n in sizes}), _CHUNK
+        else:
+            learning = tracer.learning(self.rows)
         written = {name for trace in (resetting, learning, acting) for name in trace.writes}
-        kept = self._worth_keeping(config, learning, written)
-        self.kept_widths = {f"kept {i}": node.size // self.rows for i, node in enumerate(kept)}
-        keeping, learning = self._split(learning, kept)
+        kept, learning = split_kept(config, learning, self._rows_of(learning, self.rows), written)
+        self.kept_widths = {name: node.size // KEPT_ROWS for name, node in kept.items()}
+        self.gives_values = "values" in learning.results
 
         found = gradients(learning.results["losses"], given("weights", [self.rows]))
-        by_name = {node.detail.partition(" ")[2]: gradient for node, gradient in found.items()}
+        by_name = {node.detail.removeprefix("online "): each for node, each in found.items()}
         self.layout = layout = Layout(tensors_of(tracer.networks.online), by_name)
-        self._inputs |= {
-            f"{role} {name}": layout.array(role, name) for role in ROLES for name in layout.shapes
-        }
+        self._inputs["weights"] = dense("weights", 0, (self.rows,))
+        for role, name in product(ROLES, layout.shapes):
+            self._inputs[f"{role} {name}"] = layout.array(role, name)
+        for name, width in self.kept_widths.items():
+            self._inputs[name] = Slots(name, "slots", "float32", width)
         descent = [
-            Output(it, layout.array("gradient", name), self.is_chunked)
-            for name, it in by_name.items()
+            Output(by_name[it], layout.array("gradient", it), self.is_chunked) for it in by_name
         ]
 
-        self.gives_values = "values" in learning.results
-        self.learn = self._compile(learning, descent)
-        self.keep = self._compile(Trace({}, {}, []), keeping)
+        self.learn = self._compile(learning, *descent)
+        self.keep = self._compile(Trace({}, kept, []))
         self.reset, self.act = self._compile(resetting), self._compile(acting)
         self.value = self._compile(acting._replace(writes={}))
 
-    def _compile(self, trace: Trace, others: list[Output] | None = None) -> Compiled:
+    def _compile(self, trace: Trace, *others: Output) -> Compiled:
         outputs = [Output(node, dense(name, 0, node.shape)) for name, node in trace.results.items()]
         outputs += [Output(node, self._inputs[name]) for name, node in trace.writes.items()]
-        inputs, offset = self._inputs | {"weights": dense("weights", 0, (self.rows,))}, 0
+        inputs, offset = dict(self._inputs), 0
         for node in trace.noise:
-            inputs[node.detail], offset = (
-                dense("noise", offset, node.shape),
-                offset + pad(node.size),
-            )
-        return Compiled(compile_graph(outputs + (others or []), inputs), trace.noise)
+            inputs[node.detail] = dense("noise", offset, node.shape)
+            offset += pad(node.size)
+        return Compiled(compile_graph([*outputs, *others], inputs), trace.noise)
 
     def _rows_of(self, trace: Trace, count: int) -> Rows:
-        by_row = self._inputs.keys() - {"progress"}
-        return Rows(trace.outputs, count, by_row)
+        return Rows(trace.outputs, count, self._inputs.keys() - {"progress"})
 
     def _in_chunks(self, traces: Mapping[int, Trace]) -> Trace:
         """One graph serves every size if each row is computed alone, and alike at each size."""
         chunks = []
         for count, trace in traces.items():
-            rows, results = self._rows_of(trace, count), list(trace.results.values())
-            if (
-                trace.writes
-                or MIXED in rows.axes.values()
-                or any(rows.axes.get(it) != 0 for it in results)
-            ):
+            rows = self._rows_of(trace, count)
+            is_by_row = all(rows.axes.get(node) == 0 for node in trace.outputs)
+            if trace.writes or not is_by_row:
                 raise UntraceableError("does not treat each row alone, and the batch grows")
-            chunks.append(dict(zip(trace.results, rows.resized(results, _CHUNK), strict=True)))
+            chunks.append(rows.resized(trace.outputs, _CHUNK))
         if chunks[0] != chunks[-1]:
             raise UntraceableError("changes with the size of the batch, which grows")
-        self.rows = _CHUNK
-        return trace._replace(results=chunks[0])
-
-    def _worth_keeping(self, config: RunConfig, trace: Trace, written: set[str]) -> list[Node]:
-        """The last nodes that depend on a fixed network, and otherwise only on their own slot."""
-        target, order = config.target, in_order(trace.outputs)
-        moves_at_once = target.unit == "update" or (target.unit == "step" and config.tau <= 1)
-        if (target.period or 1) == 1 and moves_at_once:
-            return []
-        axes, steady, costly = self._rows_of(trace, self.rows).axes, set[Node](), set[Node]()
-        changing = {"progress", *written, *(node.detail for node in trace.noise)}
-        for node in order:
-            is_changing = node.op == "parameter" or (node.op == "input" and node.detail in changing)
-            if not is_changing and steady.issuperset(node.sources) and axes.get(node) != MIXED:
-                steady.add(node)
-                is_network = node.op == "input" and node.detail.startswith(ROLES[1:])
-                if is_network or costly.intersection(node.sources):
-                    costly.add(node)
-        wanted = [it for node in order if node not in steady for it in node.sources]
-        found = dict.fromkeys(_under_views(it) for it in wanted if it in costly and it in axes)
-        kept = [node for node in found if node.shape[axes[node]] % self.rows == 0]
-        width = sum(node.size for node in kept) // self.rows
-        is_small = width <= LANES or width * config.replay.capacity <= _MOST_KEPT_FLOATS
-        return kept if is_small else []
-
-    def _split(self, trace: Trace, kept: list[Node]) -> tuple[list[Output], Trace]:
-        """The outputs that keep these nodes, and the trace that reads them in their place."""
-        rows, outputs, stand_ins = self._rows_of(trace, self.rows), [], {}
-        pairs = zip(kept, rows.resized(kept, KEPT_ROWS), strict=True)
-        for (name, width), (node, few) in zip(self.kept_widths.items(), pairs, strict=True):
-            axis = rows.axes[node]
-            self._inputs[name] = records = Slots(name, "slots", "float32", width)
-            outputs.append(Output(move_axis(few, axis, 0), records))
-            stand_ins[node] = move_axis(given(name, move_axis(node, axis, 0).shape), 0, axis)
-        results, writes = (
-            dict(
-                zip(own, rewrite([*own.values()], lambda node, _: stand_ins.get(node)), strict=True)
-            )
-            for own in (trace.results, trace.writes)
-        )
-        return outputs, Trace(results, writes, trace.noise)
-
-
-def _under_views(node: Node) -> Node:
-    """Several slices or a broadcast of one tensor are kept as that tensor."""
-    return node.sources[0] if node.op == "view" else node
+        return trace._replace(results=dict(zip(trace.results, chunks[0], strict=True)))
 
 
 def _stored_fields(encoding: Encoding, sequence: int) -> dict[str, Array | Slots]:
