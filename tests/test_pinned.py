@@ -40,5 +40,5 @@ def test_ids_and_bits_are_those_of_the_release(overrides):
 def test_other_cpus_give_the_same_bits(build):
     settings, preamble = BUILDS[build]
     script = f"{preamble}\nimport runpy; runpy.run_module('pinned', run_name='__main__')"
-    command = [sys.executable, "-c", script, "5"]
+    command = [sys.executable, "-c", script, "4"]
     assert subprocess.check_output(command, env=ENVIRONMENT | settings, text=True) == ""

@@ -15,6 +15,9 @@ class Feature(NamedTuple):
 FEATURES = {
     "engine": Feature(1, lambda config: True),
     "PyTorch code": Feature(3, lambda config: config.is_in_pytorch),
+    "ReDo on torch": Feature(
+        2, lambda config: config.learner == "torch" and bool(config.agent.redo.period)
+    ),
     "wrappers": Feature(2, lambda config: bool(config.env.wrappers)),
     # An environment's own factory may stack frames.
     "stacked frames": Feature(2, lambda config: bool(config.agent.conv and config.env.id)),
