@@ -71,7 +71,7 @@ def test_a_diverged_run_is_a_result(tmp_path):
 
 
 def test_help_and_cfg(tmp_path):
-    assert "target: burst, hard, soft" in command(tmp_path, "--help")
+    assert "target: burst, hard, none, soft" in command(tmp_path, "--help")
     config = yaml.safe_load(command(tmp_path, "tau=4", "--cfg", "job", "target=soft"))
     assert (config["tau"], config["target"]["rate"]) == (4, 0.005)
 

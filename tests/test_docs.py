@@ -14,7 +14,7 @@ from support import ROOT, trained
 from synthetic import planted
 
 import replay_study
-from docs.scripts import comparisons, reference, study_1, study_2
+from docs.scripts import arlbench, comparisons, reference, study_1, study_2
 from docs.scripts.blocks import filled
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -97,6 +97,11 @@ def test_the_example_rule_samples_from_its_window():
 def test_the_comparisons_are_those_of_their_data():
     page = comparisons.PAGE.read_text()
     assert page == filled(page, comparisons.blocks(pd.read_csv(comparisons.DATA)))
+
+
+def test_the_comparison_with_arlbench_is_that_of_its_data():
+    page = arlbench.PAGE.read_text()
+    assert page == filled(page, arlbench.blocks(pd.read_csv(arlbench.SCORES)))
 
 
 def verdicts(table):

@@ -87,9 +87,10 @@ class Recorder(TorchDispatchMode):
 
     def _dispatch(self, name: str, func: Any, args: Any, kwargs: Any) -> Any:
         rule = rule_for(name.removesuffix("_"), func._overloadname)
-        if rule is None and func.has_kernel_for_dispatch_key(_COMPOSITE):
+        # Torch's own `decompose` would depend on whether its compiler had been imported.
+        if rule is None and torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
             with self:  # Autograd has usually taken it apart already.
-                return func.decompose(*args, **kwargs)
+                return func._op_dk(_COMPOSITE, *args, **kwargs)
         if name == "rand" and kwargs.get("generator") is None:
             return self._draw(func, args, kwargs)
         if rule is None and torch.Tag.nondeterministic_seeded in func.tags:
