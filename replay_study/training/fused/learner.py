@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from replay_study.config.schema import RunConfig
-from replay_study.jit import Floats, Ints, aligned_floats, compiled
+from replay_study.jit import Floats, Ints, aligned_floats, compiled, inline
 from replay_study.jit.arrays import copy_bytes
 from replay_study.jit.lanes import LANES, broadcast, flush, fma, load, store, total
 from replay_study.networks.description import Parameters
@@ -37,9 +37,7 @@ class FusedLearner(Learner):
 
     @compiled
     def step(self, learning_rate: float) -> bool:
-        if self.max_grad_norm or self.measures_gradient:
-            self.measure_and_clip_gradient()
-        return self.optimizer.step(self.online, self.gradient, learning_rate)
+        return _descend(self, learning_rate)
 
     @compiled
     def measure_and_clip_gradient(self) -> None:
@@ -63,6 +61,13 @@ class FusedLearner(Learner):
 
     def restart_optimizer(self) -> None:
         self.optimizer = OPTIMIZERS[self._config.name](self._config, self.size)
+
+
+@inline
+def _descend(learner: FusedLearner, learning_rate: float) -> bool:
+    if learner.max_grad_norm or learner.measures_gradient:
+        learner.measure_and_clip_gradient()
+    return learner.optimizer.step(learner.online, learner.gradient, learning_rate)
 
 
 class TunedLearner(FusedLearner):
@@ -120,7 +125,7 @@ class TunedLearner(FusedLearner):
         network = self.network
         if network.is_mixed:  # A small network would notice the calls.
             network.settle_gradient(self.gradient)
-        is_finite = super().step(learning_rate)
+        is_finite = _descend(self, learning_rate)
         if network.is_mixed:
             network.settle(self.online)
         return is_finite

@@ -61,17 +61,18 @@ class Objective(Struct):
         """Fill in the query's outputs and Q values. False if any is not finite."""
         return self.learner.evaluate(query, by_target)
 
-    @compiled
-    def find_stale(self, batch: Batch) -> None:
-        """Put the batch's slots of which nothing current is kept into `stale`."""
-        slots, stale, valued_in = batch.slots, self.stale.slots, self.buffer.valued_in
-        count, epoch = 0, self.epoch
-        for row in range(batch.size):  # Without a branch, which could not be predicted.
-            slot = stale[count] = slots[row]
-            count += valued_in[slot] != epoch
-        for row in range(count):
-            valued_in[stale[row]] = epoch
-        self.stale.size = count
+
+@inline
+def find_stale(objective: Objective, batch: Batch) -> None:
+    """Put the batch's slots of which nothing current is kept into `stale`."""
+    slots, stale, valued_in = batch.slots, objective.stale.slots, objective.buffer.valued_in
+    count, epoch = 0, objective.epoch
+    for row in range(batch.size):  # Without a branch, which could not be predicted.
+        slot = stale[count] = slots[row]
+        count += valued_in[slot] != epoch
+    for row in range(count):
+        valued_in[stale[row]] = epoch
+    objective.stale.size = count
 
 
 @inline

@@ -6,7 +6,13 @@ from replay_study.config.schema import RunConfig
 from replay_study.jit import Constant, Floats, aligned_floats, compiled
 from replay_study.training.buffer import Buffer
 from replay_study.training.learner import Batch, Learner
-from replay_study.training.objectives.base import Objective, ask_about, best_action, copy_floats
+from replay_study.training.objectives.base import (
+    Objective,
+    ask_about,
+    best_action,
+    copy_floats,
+    find_stale,
+)
 
 
 class Bootstrap(Objective):
@@ -37,7 +43,7 @@ class Bootstrap(Objective):
 
     @compiled
     def prepare(self, batch: Batch) -> bool:
-        self.find_stale(batch)
+        find_stale(self, batch)
         if self.stale.size and not self.evaluate(self.stale, True):
             return False
         if self.is_double:

@@ -8,7 +8,7 @@ from replay_study.jit.lanes import LANES, pad
 from replay_study.training.blueprint import Blueprint
 from replay_study.training.buffer import Buffer
 from replay_study.training.learner import Batch, are_finite
-from replay_study.training.objectives import Objective
+from replay_study.training.objectives.base import Objective, find_stale
 from replay_study.training.randomness import Random
 from replay_study.training.traced.keeping import KEPT_ROWS
 from replay_study.training.traced.learner import Actor, Routine, TracedLearner
@@ -70,7 +70,7 @@ class TracedObjective(Objective):
     def add_gradient(self, batch: Batch) -> bool:
         self.resetting.run()
         if self.keeps:
-            self.find_stale(batch)
+            find_stale(self, batch)
             for first in range(0, self.stale.size, KEPT_ROWS):
                 self.feed(self.stale.slots[first:], self.stale.size - first, KEPT_ROWS)
                 self.keeping.run()
