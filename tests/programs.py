@@ -1,5 +1,7 @@
 """A use in PyTorch of everything that can be compiled. `x` and `y` are rows x columns."""
 
+import random
+
 import torch
 from torch.nn import functional as f
 
@@ -172,3 +174,37 @@ OTHERS = {
     "distances": lambda x, y: torch.cdist(x[:5], y[:4] + 0.3) + torch.cdist(x[:5], y[:4], 1),
     "divergence": lambda x, y: f.kl_div(x.log_softmax(1), y.softmax(1), reduction="none"),
 }
+
+
+def drawn_program(seed):
+    """From rows x columns to the same, through some of everything."""
+    pick = random.Random(seed)
+    rows, columns = pick.choice([2, 5, 16, 37, 70]), pick.choice([4, 12, 20, 52, 132])
+    steps = [
+        (pick.choice(list(table.values())), table is UNARY, pick.random(), pick.random())
+        for table in pick.choices([UNARY, BINARY, OTHERS], [1, 1, 2], k=5)
+    ]
+
+    def program(x, y, weights):
+        made = [x, y, (x @ weights.T).relu() @ weights / columns]
+        for function, is_unary, first, second in steps:
+            sources = [made[-1 - int(at * 3)] for at in (first, second)[: 2 - is_unary]]
+            flat = function(*sources).float().clamp(-9, 9).flatten()
+            made.append(flat.repeat(-(-x.numel() // len(flat)))[: x.numel()].view_as(x) / 3 + x)
+        return [made[-1], (1000 * made[-2]).log_softmax(1).detach(), made[-3].amax(1)]
+
+    return program, [(rows, columns), (rows, columns), (pick.choice([3, 33, 140]), columns)]
+
+
+class Programmed(torch.nn.Module):
+    """A drawn program works out a part of its Q values, from three of its parameters."""
+
+    def __init__(self, shape, actions, seed):
+        super().__init__()
+        self.program, shapes = drawn_program(seed)
+        self.inputs = torch.nn.ParameterList(torch.randn(each) for each in shapes)
+        self.head = torch.nn.Linear(shape[0], actions)
+        self.mix = torch.nn.Linear(shapes[0][1], actions)
+
+    def forward(self, observations):
+        return self.head(observations) + self.mix(self.program(*self.inputs)[0]).mean(0)

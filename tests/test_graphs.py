@@ -1,15 +1,16 @@
 """Compiled graphs against torch: each rule alone, and programs drawn at random from them."""
 
-import random
-
 import numpy as np
 import pytest
 import torch
-from programs import BINARY, OTHERS, POSITIVE, UNARY
+from programs import BINARY, OTHERS, POSITIVE, UNARY, drawn_program
+from rig import assert_learners_agree
+from support import config_of
 
 from replay_study.codegen.kernels import dense
 from replay_study.codegen.program import compile_graph
 from replay_study.codegen.schedule import Output
+from replay_study.config.validate import replace
 from replay_study.graph.gradient import gradients
 from replay_study.graph.node import constant, given
 from replay_study.graph.pointwise import POINTWISE
@@ -99,28 +100,15 @@ def test_each_other_rule(name):
     assert_close(compiled(lambda x, y: [OTHERS[name](x, y)], arrays))
 
 
-def drawn_program(seed):
-    """From rows x columns to the same, through some of everything."""
-    pick = random.Random(seed)
-    rows, columns = pick.choice([2, 5, 16, 37, 70]), pick.choice([4, 12, 20, 52, 132])
-    steps = [
-        (pick.choice(list(table.values())), table is UNARY, pick.random(), pick.random())
-        for table in pick.choices([UNARY, BINARY, OTHERS], [1, 1, 2], k=5)
-    ]
-
-    def program(x, y, weights):
-        made = [x, y, (x @ weights.T).relu() @ weights / columns]
-        for function, is_unary, first, second in steps:
-            sources = [made[-1 - int(at * 3)] for at in (first, second)[: 2 - is_unary]]
-            flat = function(*sources).float().clamp(-9, 9).flatten()
-            made.append(flat.repeat(-(-x.numel() // len(flat)))[: x.numel()].view_as(x) / 3 + x)
-        return [made[-1], (1000 * made[-2]).log_softmax(1).detach(), made[-3].amax(1)]
-
-    return program, [(rows, columns), (rows, columns), (pick.choice([3, 33, 140]), columns)]
-
-
 @pytest.mark.parametrize("seed", range(6))
 def test_a_random_program_matches_torch(seed):
     program, shapes = drawn_program(seed)
     rng = np.random.default_rng(seed)
     assert_close(compiled(program, [awkward(rng, shape) for shape in shapes], seed), 2e-4)
+
+
+@pytest.mark.parametrize("seed", range(6, 8))
+def test_a_random_program_is_optimized_as_on_torch(seed):
+    config = replace(config_of("optimizer=sgd"), "agent.network", "programs:Programmed")
+    config = replace(replace(config, "agent.kwargs", {"seed": seed}), "agent.init", None)
+    assert_learners_agree(config, (2,), 3)
