@@ -46,6 +46,12 @@ def test_an_idea_is_compiled_and_trains_as_it_does_on_torch(overrides):
         assert fused.learner.optimizer.is_compiled == ("RAdam" not in overrides)
 
 
+@pytest.mark.parametrize("env", ["cart_pole", "acrobot"])
+def test_rounding_before_a_norm_is_not_taken_for_a_fault(env):
+    own = f"{OWN}cross_q agent.network=examples.networks:batch_normed"
+    assert config_of(f"env={env} {own}").learner == "fused"
+
+
 def test_the_plan_says_if_an_optimizers_step_stays_in_python(capsys):
     replay_study.run("optimizer=torch optimizer.id=RAdam dry_run=true")
     printed = capsys.readouterr().out

@@ -102,8 +102,9 @@ def _both_results(
         name: it.grad for name, it in networks.online.named_parameters() if it.grad is not None
     }
     gradients = [(layout.view(vectors["gradient"], name), it) for name, it in learned.items()]
-    # Some gradients are 0 but for rounding, as a bias's is before a norm.
-    floor = 1e-2 * float(np.linalg.norm([np.linalg.norm(ours) for ours, _ in gradients]))
+    # Some gradients are 0 but for rounding, as a bias's is before a norm, which may magnify that
+    # rounding 300 times. So a gap of 1e-4 of the whole gradient is allowed in each.
+    floor = 0.1 * float(np.linalg.norm([np.linalg.norm(ours) for ours, _ in gradients]))
     yield from ((np.append(ours, floor), np.append(theirs, floor)) for ours, theirs in gradients)
 
     learner.evaluate(query := Query(buffer.observations, 1, learner), False)
