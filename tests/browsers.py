@@ -39,6 +39,11 @@ _FIREFOX_SETTINGS = {
 }
 
 
+def _save_whole(download, path):
+    download.save_as(draft := path.with_name(f"{path.name}.part"))
+    draft.rename(path)
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not (result := condition()):
@@ -60,7 +65,7 @@ def chromium(downloads):
         page.on("request", lambda sent: sent.url.startswith("http") and surprises.append(sent))
         for event in ("pageerror", "dialog"):
             page.on(event, lambda surprise: surprises.append(surprise))
-        page.on("download", lambda file: file.save_as(downloads / file.suggested_filename))
+        page.on("download", lambda file: _save_whole(file, downloads / file.suggested_filename))
         yield SimpleNamespace(
             open=page.goto,
             reload=page.reload,

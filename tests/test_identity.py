@@ -1,5 +1,6 @@
 """An id covers all of a user's that can change a result, and a run is what its id says."""
 
+import importlib
 import json
 import random
 import subprocess
@@ -321,3 +322,19 @@ def test_a_file_that_a_metric_reads_is_an_input():
         write("offset.txt", str(offset))
         study = replay_study.run("steps=4 log.diagnostics_every=4 log.metrics=[gauge:level]")
         assert list(study.select({"age": 0}).diagnostics["level"]) == [offset]
+
+
+def test_a_package_that_claims_the_name_of_ones_own_is_not_recorded(tmp_path, monkeypatch):
+    files = {
+        "stray-1.dist-info/METADATA": "Name: stray\nVersion: 1\n",
+        "stray-1.dist-info/top_level.txt": "claimed\n",
+        "claimed/__init__.py": "from claimed import parts\n",
+        "claimed/parts.py": "def same(env):\n    return env\n",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("claimed")
+    (entry,) = plan_of("env.wrappers=[claimed.parts:same]").entries
+    assert "stray" not in entry.cell.packages

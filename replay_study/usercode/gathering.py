@@ -11,6 +11,7 @@ from replay_study.messages.errors import ContractError
 from replay_study.usercode.code import SPEC, Code, specs_in
 from replay_study.usercode.fingerprint import Fingerprint
 from replay_study.usercode.inputs import Inputs, digest
+from replay_study.usercode.locations import is_users_module
 from replay_study.usercode.objects import (
     find_spec,
     is_unimportable,
@@ -139,4 +140,5 @@ def _libraries_behind(modules: Iterable[str]) -> Iterator[str]:
     for name in modules:
         if name.partition(".")[0] != "replay_study" and name in sys.modules:
             parts = vars(sys.modules[name]).values()
-            yield from (part.__name__ for part in parts if isinstance(part, ModuleType))
+            names = (part.__name__ for part in parts if isinstance(part, ModuleType))
+            yield from (each for each in names if not is_users_module(each))

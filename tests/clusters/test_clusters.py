@@ -1,6 +1,7 @@
 """Real Ray and Slurm clusters, each in a network namespace of its own."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -43,7 +44,9 @@ def test_what_we_use_of_rays_insides_is_still_there():
     assert "~/ray_bootstrap_config.yaml" in reporter.read_text()
     assert "ray_constants.ENABLE_RAY_CLUSTER" in (sources / "_private/services.py").read_text()
     package = (ROOT / "replay_study").rglob("*.py")
-    assert [path.name for path in package if "ray._" in path.read_text()] == ["instance.py"]
+    assert [path.name for path in package if re.search(r"\bray\._", path.read_text())] == [
+        "instance.py"
+    ]
 
 
 def test_slurm_finishes_studies_whatever_befalls_their_tasks():
